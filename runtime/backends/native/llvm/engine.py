@@ -1,0 +1,95 @@
+"""Optimise a module, compile it to object code, and load that into this process."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from dy2st.runtime.backends.native.llvm.module import Module
+from dy2st.runtime.backends.native.llvm.target import Target
+
+# Target machines and the linker are shared, and neither may be in use while the process forks.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_library_numbers = itertools.count()
+
+
+class Library:
+    """Loaded machine code, which is freed when this object is dropped."""
+
+    def __init__(self, tracker: Any) -> None:
+        self._tracker = tracker
+
+    def address(self, name: str) -> int:
+        """The address of an exported function."""
+        return int(self._tracker[name])
+
+
+def load(module: Module, symbols: Mapping[str, int] | None = None) -> Library:
+    """Compile and link `module`. `symbols` gives the addresses of names that the process lacks."""
+    linker = llvm.JITLibraryBuilder().add_object_img(compile_object(module)).add_current_process()
+    for name, address in (symbols or {}).items():
+        linker.import_symbol(name, address)
+    for name in module.exports:
+        linker.export_symbol(name)
+    with _lock:
+        return Library(linker.link(_jit(), f"dy2st.{next(_library_numbers)}"))
+
+
+def compile_object(module: Module) -> bytes:
+    """The object code of `module`, for its target, which need not be this machine."""
+    with _optimized(module.text(), module.target) as parsed:
+        return bytes(_machine(module.target).emit_object(parsed))
+
+
+def optimized_text(module: Module, *, assembly: bool = False) -> str:
+    """The optimised IR of `module`, or its assembly, for people to read."""
+    with _optimized(module.text(), module.target) as parsed:
+        return str(_machine(module.target).emit_assembly(parsed) if assembly else parsed)
+
+
+@contextmanager
+def _optimized(text: str, target: Target) -> Iterator[Any]:
+    # A context never frees its constants and types, so each module gets its own.
+    with _lock, llvm.create_context() as context:
+        machine = _machine(target)
+        with llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context) as parsed:
+            parsed.verify()
+            options = llvm.create_pipeline_tuning_options(speed_level=2)
+            options.slp_vectorization = True
+            options.loop_vectorization = True
+            options.loop_unrolling = False
+            with (
+                llvm.create_pass_builder(machine, options) as passes,
+                passes.getModulePassManager() as manager,
+            ):
+                manager.run(parsed, passes)
+            yield parsed
+
+
+@functools.cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+@functools.cache
+def _machine(target: Target) -> Any:
+    _initialize()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.feature_string, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+@functools.cache
+def _jit() -> Any:
+    _initialize()
+    return llvm.create_lljit_compiler(use_jit_link=True)
