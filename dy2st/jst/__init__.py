@@ -8,12 +8,22 @@ from dy2st.jst.conditions import And, Assert, Compare, Or, truth
 from dy2st.jst.control_flow import IfElse, decide, for_loop, while_loop
 from dy2st.jst.graph_path import Each, Element, GraphPath, Variables, When, active
 from dy2st.jst.names import NO_VALUE, Outer, UndefinedVar, bound, load, rebind, store, unbind, unbound_error
-from dy2st.jst.operations import Binary, Call, Not, Unary, format, iterate, join, key, mapping, unpack
+from dy2st.jst.operations import Binary, Call, Not, Unary, format, iterate, join, key, keys, mapping, unpack
 from dy2st.jst.patterns import attributes, is_mapping, is_sequence, length, matched, other_items
 from dy2st.jst.references import Ref, Updating
-from dy2st.jst.statements import Cancelling, context, finalizing, handling, imported, raising, unsupported
+from dy2st.jst.statements import (
+    ANY_ERROR,
+    Cancelling,
+    context,
+    finalizing,
+    handling,
+    imported,
+    raising,
+    unsupported,
+)
 
 __all__ = [
+    "ANY_ERROR",
     "NO_VALUE",
     "And",
     "Assert",
@@ -53,6 +63,7 @@ __all__ = [
     "iterate",
     "join",
     "key",
+    "keys",
     "length",
     "load",
     "mapping",

@@ -87,6 +87,12 @@ def key(value: Any) -> Any:
     return value if path is None else path.key(value)
 
 
+def keys(values: Any) -> Any:
+    """The operand of `*` in a set display."""
+    path = active.get()
+    return values if path is None else [path.key(value) for value in values]
+
+
 @functools.lru_cache(maxsize=256)
 def unpacker(before: int, after: int | None) -> Callable[[Any], Sequence[Any]]:
     """A function that unpacks with a real target list, whose errors differ between Python versions."""

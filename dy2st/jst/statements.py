@@ -7,6 +7,8 @@ from typing import Any
 from dy2st.jst.graph_path import Finalizer, Thunk, active
 from dy2st.jst.names import rebind
 
+ANY_ERROR = BaseException  # what a bare `except` catches; the user may have rebound the builtin's name
+
 
 class _PlainFinalizer:
     def begin(self) -> None:

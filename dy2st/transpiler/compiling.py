@@ -1,0 +1,77 @@
+"""Compiling one function's tree as if it stood where the original does."""
+
+import __future__
+
+import ast
+import itertools
+from collections.abc import Iterable
+from inspect import CO_OPTIMIZED
+from types import CodeType
+
+from dy2st.transpiler.pipeline import Function
+
+# Marks converted code from within, so that no registry has to follow copies and pickles of it.
+CONVERTED = ("dy2st", "converted")
+
+
+def enclosing_class(code: CodeType) -> str | None:
+    """In a qualified name, a function is followed by `<locals>` and a class is not."""
+    parts = code.co_qualname.split(".")
+    for part, following in reversed(list(itertools.pairwise(parts))):
+        if not part.startswith("<") and following != "<locals>":
+            return part
+    return None
+
+
+def enclose(function: Function, like: CodeType, free: Iterable[str], imported: Iterable[str]) -> ast.Module:
+    """Put the function in a class, for private names, inside a factory that owns its free variables.
+
+    The compiler emits other code for `name.method()` if the module imports `name`, hence `imported`.
+    """
+    imports = "".join(f"import {name}\n" for name in imported)
+    module = ast.parse(f"{imports}def factory():\n class Class: pass")
+    factory = module.body[-1]
+    assert isinstance(factory, ast.FunctionDef)
+    holder = factory.body[0]
+    assert isinstance(holder, ast.ClassDef)
+    factory.args.args = [ast.copy_location(ast.arg(name), factory) for name in free]
+    # Mangling ignores leading underscores, and with them the class hides no name of the user's.
+    holder.name = "_" * 9 + (enclosing_class(like) or "")
+    holder.body = [
+        ast.copy_location(ast.Expr(function), function) if isinstance(function, ast.Lambda) else function
+    ]
+    return module
+
+
+def _inner(code: CodeType) -> CodeType:
+    return next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+def compile_enclosed(module: ast.Module, like: CodeType) -> CodeType:
+    """The code of the function that `enclose` wrapped. Nothing is executed."""
+    flags = like.co_flags & __future__.annotations.compiler_flag
+    return _inner(_inner(_inner(compile(module, like.co_filename, "exec", flags, dont_inherit=True))))
+
+
+def renamed(code: CodeType, name: str, qualname: str, outlined: set[str], mark: bool) -> CodeType:
+    """Give code, and the code nested in it, the names it has in the user's source.
+
+    An outlined block is named after the function it came from. Classes are not rewritten, so not marked.
+    """
+    is_class = not code.co_flags & CO_OPTIMIZED
+    mark = mark and not is_class
+    constants = []
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            if constant.co_name in outlined:
+                constant = renamed(constant, name, qualname, outlined, mark)
+            else:
+                own = constant.co_qualname
+                if own.startswith(code.co_qualname + "."):
+                    own = qualname + own.removeprefix(code.co_qualname)
+                constant = renamed(constant, constant.co_name, own, outlined, mark)
+        elif is_class and isinstance(constant, str) and constant == code.co_qualname:
+            constant = qualname
+        constants.append(constant)
+    marks = [CONVERTED] if mark else []
+    return code.replace(co_name=name, co_qualname=qualname, co_consts=(*constants, *marks))
