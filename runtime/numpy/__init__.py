@@ -1,0 +1,1 @@
+"""NumPy's functions and ndarray's methods, written once in terms of the primitives."""

@@ -1,0 +1,236 @@
+"""Stand-ins for ndarrays and NumPy scalars. An array is a storage and a path of views into it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2st.runtime import ops
+from dy2st.runtime.ir import ArrayType, ListType, Shape, Value
+from dy2st.runtime.numpy.methods import ArrayMethods
+from dy2st.runtime.ops import Array, NotTraceable, Path, Primitive, Step
+from dy2st.runtime.tracing.layout import reshape_is_view
+from dy2st.runtime.tracing.number import TracedNumber
+from dy2st.runtime.tracing.scope import Traced, TracedList, current_scope, value_of
+from dy2st.runtime.tracing.storage import Link, Storage
+
+
+class TracedArray(Traced, ArrayMethods):
+    __slots__ = ("__weakref__", "_seen", "operands", "path", "storage", "type")
+
+    is_scalar = False
+
+    def __init__(self, storage: Storage, path: Path = (), operands: Sequence[Value] = ()) -> None:
+        self.storage = storage
+        self.path = path
+        self.operands = tuple(operands)
+        steps = ops.path_ops(storage.initial, path, self.operands)
+        self.type: ArrayType = (steps[-1].result if steps else storage.initial).array_type
+        # The storage's value when the view was last read, and what the view held then.
+        self._seen: tuple[Value, Value] | None = None
+
+    @property
+    def value(self) -> Value:
+        scope = current_scope()
+        self.storage.note_read()
+        base = value = scope.read(self.storage)
+        if self._seen and self._seen[0] is base and scope.sees(self._seen[1]):
+            return self._seen[1]
+        for primitive, operands, attrs in ops.path_steps(self.path, self.operands):
+            (value,) = scope.recording.evaluate(scope, primitive, [value, *operands], attrs)
+        self._seen = base, value
+        return value
+
+    @property
+    def python_type(self) -> type:
+        return np.ndarray
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.type.ndim
+
+    @property
+    def static_shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Ints, with a TracedNumber for each size that is known only at run time."""
+        sizes = enumerate(self.type.shape)
+        return tuple(TracedNumber.of(ops.dim(self, axis=k)) if n is None else n for k, n in sizes)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
+    def writeable(self) -> bool:
+        return self.storage.writeable and all(step.name != "broadcast" for step in self.path)
+
+    def viewed(self, primitive: Primitive, operands: list[Value], attrs: dict[str, Any]) -> TracedArray:
+        scope = current_scope()
+        # Taking the view now makes a bad index raise now, as in NumPy.
+        (value,) = scope.recording.evaluate(scope, primitive, [self.value, *operands], attrs)
+        shares = reshape_is_view(self, attrs["shape"]) if primitive is ops.reshape_op else True
+        if self.is_scalar or not shares:
+            separate = TracedArray(Storage(value, scope, c_ordered=shares is not None or value.ndim < 2))
+            if shares is None:
+                separate.storage.inherit(self.storage, Link(frozenset(), whole=False))
+            return separate
+        step = Step.of(primitive, len(operands), **attrs)
+        view = TracedArray(self.storage, (*self.path, step), [*self.operands, *operands])
+        view._seen = scope.read(self.storage), value
+        return view
+
+    def as_scalar(self) -> Array:
+        """The NumPy scalar that a 0-d array holds now."""
+        return wrap(self.value)
+
+    def __getitem__(self, subscript: Any) -> Array:
+        parsed = ops.parse(self, subscript)
+        part = ops.read(self, parsed)
+        return part.as_scalar() if parsed.is_element else part
+
+    def __setitem__(self, subscript: Any, value: Array) -> None:
+        self._require_writeable()
+        if (
+            _is_whole_mask(self, subscript)
+            and not isinstance(value, list | tuple)
+            and not ops.static_shape(value)
+        ):
+            ops.check_mask(self, subscript, 0)
+            subscript, value = ..., ops.where(subscript, _assignable(value, self.dtype), self)
+        parsed = ops.parse(self, subscript)
+        if isinstance(value, TracedArray) and value.storage is self.storage and self._is_part(parsed, value):
+            return  # The store that ends `x[a:b] += y`, which has written already.
+        self.store(ops.lay_out(self, parsed, _assignable(value, self.dtype)), parsed.path, parsed.operands)
+
+    def _is_part(self, parsed: ops.Subscript, view: TracedArray) -> bool:
+        operands = (*self.operands, *map(value_of, parsed.operands))
+        return view.path == self.path + parsed.path and view.operands == operands
+
+    def _require_writeable(self) -> None:
+        if not self.writeable:
+            raise ValueError("assignment destination is read-only")
+
+    def store(self, value: Array, path: Path = (), operands: Sequence[Array] = (), mode: str = "set") -> None:
+        """Write `value`, which has this dtype, to the part that `path` leads to."""
+        self._require_writeable()
+        scope, storage = current_scope(), self.storage
+        values = [value_of(value), *self.operands, *map(value_of, operands)]
+        storage.note_write()
+        attrs: dict[str, Any] = {"path": _writing_path(self.path + path), "mode": mode}
+        if storage.outside:
+            attrs["outside"] = True
+        scope.write(
+            storage, *scope.recording.evaluate(scope, ops.update, [scope.read(storage), *values], attrs)
+        )
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        if self.type.shape[0] is None:
+            self._needs_contents("the length")
+        return self.type.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return (self[position] for position in range(len(self)))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.ndim:
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        known = self.value.constant
+        return super().__index__() if known is None else int(known)
+
+    def item(self, *position: Any) -> Any:
+        if position:
+            return TracedNumber.of(self[position] if len(position) > 1 else self.reshape(-1)[position[0]])
+        ops.check(
+            self.size == 1, error=ValueError, message="can only convert an array of size 1 to a Python scalar"
+        )
+        return TracedNumber.of(ops.getitem(self, (0,) * self.ndim))
+
+    def tolist(self) -> Any:
+        return [ops.getitem(self, k).tolist() for k in range(len(self))] if self.ndim else self.item()
+
+    def __repr__(self) -> str:
+        return f"<traced {self.type}>"
+
+
+class TracedScalar(TracedArray):
+    """A NumPy scalar. It cannot be written to, so `s += 1` makes a new one."""
+
+    __slots__ = ()
+
+    is_scalar = True
+
+    @property
+    def value(self) -> Value:
+        return self.storage.initial
+
+    @property
+    def python_type(self) -> type:
+        return self.dtype.type
+
+    def _require_writeable(self) -> None:
+        raise TypeError(f"'numpy.{self.dtype.type.__name__}' object does not support item assignment")
+
+
+def _writing_path(path: Path) -> Path:
+    """Leave out steps that take the whole array as it is."""
+    whole = ops.Slice()
+    return tuple(
+        step
+        for step in path
+        if step.name != "stop_gradient"
+        and (step.name != "index" or any(e != whole for e in step.attrs[0][1]))
+    )
+
+
+def _is_whole_mask(x: TracedArray, subscript: Any) -> bool:
+    return isinstance(subscript, TracedArray) and subscript.dtype.kind == "b" and subscript.ndim == x.ndim
+
+
+def _assignable(value: Array, dtype: np.dtype[Any]) -> Array:
+    """NumPy stores a scalar in a signed integer array by way of `int()`, which can raise."""
+    if isinstance(value, list | tuple | range):
+        kind = type(value) if not isinstance(value, range) else list
+        return (list if kind is list else tuple)(_assignable(part, dtype) for part in value)
+    if not isinstance(value, Traced):
+        if isinstance(value, np.ndarray):
+            return value
+        converted = np.zeros(1, dtype)
+        converted[0] = value
+        return converted[0]
+    if isinstance(value, TracedNumber | TracedScalar) and value.dtype != dtype:
+        if value.dtype.kind == "c" and dtype.kind not in "bc":
+            raise NotTraceable("a complex number is stored in a real array")
+        if dtype.kind == "i" or (dtype.kind == "u" and isinstance(value, TracedNumber)):
+            value = TracedNumber.of(value).to_int()
+    return ops.convert(value, dtype)
+
+
+def wrap(value: Value, *, as_array: bool = False, c_ordered: bool = True) -> Array:
+    """A traced value for an IR value. With no axes it is a NumPy scalar, a real one if it is known."""
+    if isinstance(value.type, ListType):
+        return TracedList(value)
+    if value.ndim or as_array:
+        return TracedArray(Storage(value, current_scope(), c_ordered=c_ordered or value.ndim < 2))
+    return TracedScalar(Storage(value, current_scope())) if value.constant is None else value.constant[()]
+
+
+def lift(x: Array) -> TracedArray:
+    """`x` if it is a traced array, and otherwise a new one with its contents."""
+    if isinstance(x, TracedArray):
+        return x
+    c_ordered = not isinstance(x, np.ndarray) or x.flags.c_contiguous
+    return TracedArray(Storage(value_of(x), current_scope(), c_ordered=c_ordered))

@@ -1,0 +1,74 @@
+"""What happens when a primitive is applied while a program is being recorded."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2st.runtime import ops
+from dy2st.runtime.ir import ArrayType, Op, Position, Program, Value, constant
+from dy2st.runtime.ops.primitive import Array, Primitive, recorder
+from dy2st.runtime.tracing.array import TracedArray, lift, wrap
+from dy2st.runtime.tracing.layout import gives_c_order
+from dy2st.runtime.tracing.scope import Scope, value_of
+
+# Ops on constants run at once, unless the result is large enough to be worth computing in the program.
+LARGEST_FOLDED_SIZE = 256
+
+
+class Recording:
+    """One program under construction. Record into it with `with recording.root.entered():`."""
+
+    def __init__(
+        self, program: Program | None = None, locate: Callable[[], Position | None] = lambda: None
+    ) -> None:
+        self.program = program or Program()
+        self.locate = locate
+        self.root = Scope(None, self, self.program.block)
+        self._identities = itertools.count(1)
+
+    def fresh_identity(self) -> Value:
+        return constant(next(self._identities) << 32, np.int64)
+
+    def apply(
+        self, scope: Scope, primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]
+    ) -> Any:
+        if primitive.prepare is not None:
+            operands = primitive.prepare(*operands, **attrs)
+        if primitive.is_view:
+            return lift(operands[0]).viewed(primitive, [value_of(x) for x in operands[1:]], attrs)
+        results = self.evaluate(scope, primitive, [value_of(operand) for operand in operands], attrs)
+        c_ordered = primitive is ops.copy or all(
+            gives_c_order(x) for x in operands if isinstance(x, TracedArray)
+        )
+        wrapped = [wrap(result, as_array=primitive.keeps_0d, c_ordered=c_ordered) for result in results]
+        return wrapped if primitive.multiple_results else wrapped[0]
+
+    def evaluate(
+        self, scope: Scope, primitive: Primitive, operands: list[Value], attrs: dict[str, Any]
+    ) -> list[Value]:
+        """Emit an op, or run it now if its operands are constants."""
+        if primitive is ops.check:
+            holds = operands[0].constant
+            if holds is not None:
+                return list(primitive.kernel(holds, **attrs))
+        op = scope.emit(primitive, operands, attrs)
+        if not _can_fold(op):
+            return op.results
+        scope.block.ops.pop()
+        token = recorder.set(None)
+        try:
+            with np.errstate(all="ignore"):
+                folded = primitive.kernel(*(operand.constant for operand in operands), **attrs)
+        finally:
+            recorder.reset(token)
+        return [constant(result) for result in (folded if primitive.multiple_results else [folded])]
+
+
+def _can_fold(op: Op) -> bool:
+    if any(operand.constant is None for operand in op.operands) or op.primitive is ops.host:
+        return False
+    types = [result.type for result in op.results]
+    small = all(isinstance(type, ArrayType) and (type.size or 0) <= LARGEST_FOLDED_SIZE for type in types)
+    return small and not op.has_effect()
