@@ -27,6 +27,17 @@ class Recording:
         self.locate = locate
         self.root = Scope(None, self, self.program.block)
         self._identities = itertools.count(1)
+        # Inputs that every run must be given this same real array for.
+        self.bound: dict[Value, np.ndarray[Any, Any]] = {}
+        self._traced_bound: dict[int, TracedArray] = {}
+
+    def bind(self, array: np.ndarray[Any, Any], name: str) -> TracedArray:
+        """A long-lived C-ordered array, such as the random state, as an input that the program may write."""
+        if id(array) not in self._traced_bound:
+            value = self.program.block.add_argument(ArrayType(array.shape, array.dtype), name)
+            self.bound[value] = array
+            self._traced_bound[id(array)] = TracedArray(Storage(value, self.root, outside=True))
+        return self._traced_bound[id(array)]
 
     def fresh_identity(self) -> Value:
         return constant(next(self._identities) << 32, np.int64)
