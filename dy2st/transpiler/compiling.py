@@ -3,15 +3,18 @@
 import __future__
 
 import ast
+import copy
 import itertools
 from collections.abc import Iterable
 from inspect import CO_OPTIMIZED
 from types import CodeType
+from typing import Any
 
 from dy2st.transpiler.pipeline import Function
 
 # Marks converted code from within, so that no registry has to follow copies and pickles of it.
 CONVERTED = ("dy2st", "converted")
+_HIDDEN_NAME = "<function>"  # no identifier, so that the factory binds no name that the function reads
 
 
 def enclosing_class(code: CodeType) -> str | None:
@@ -24,22 +27,25 @@ def enclosing_class(code: CodeType) -> str | None:
 
 
 def enclose(function: Function, like: CodeType, free: Iterable[str], imported: Iterable[str]) -> ast.Module:
-    """Put the function in a class, for private names, inside a factory that owns its free variables.
+    """Put the function in a factory that owns its free variables, and in a class if the original is in one.
 
     The compiler emits other code for `name.method()` if the module imports `name`, hence `imported`.
     """
-    imports = "".join(f"import {name}\n" for name in imported)
-    module = ast.parse(f"{imports}def factory():\n class Class: pass")
-    factory = module.body[-1]
-    assert isinstance(factory, ast.FunctionDef)
-    holder = factory.body[0]
-    assert isinstance(holder, ast.ClassDef)
+    statement: ast.stmt
+    if isinstance(function, ast.Lambda):
+        statement = ast.copy_location(ast.Expr(function), function)
+    else:
+        statement = copy.copy(function)
+        statement.name = _HIDDEN_NAME
+    if (class_name := enclosing_class(like)) is not None:
+        # Mangling ignores leading underscores, and with them the class hides no name of the user's.
+        holder: Any = ast.parse("class Holder: pass").body[0]
+        holder.name, holder.body = "_" * 9 + class_name, [statement]
+        statement = holder
+    module = ast.parse("".join(f"import {name}\n" for name in imported) + "def factory(): pass")
+    factory: Any = module.body[-1]
     factory.args.args = [ast.copy_location(ast.arg(name), factory) for name in free]
-    # Mangling ignores leading underscores, and with them the class hides no name of the user's.
-    holder.name = "_" * 9 + (enclosing_class(like) or "")
-    holder.body = [
-        ast.copy_location(ast.Expr(function), function) if isinstance(function, ast.Lambda) else function
-    ]
+    factory.body = [statement]
     return module
 
 
@@ -50,7 +56,8 @@ def _inner(code: CodeType) -> CodeType:
 def compile_enclosed(module: ast.Module, like: CodeType) -> CodeType:
     """The code of the function that `enclose` wrapped. Nothing is executed."""
     flags = like.co_flags & __future__.annotations.compiler_flag
-    return _inner(_inner(_inner(compile(module, like.co_filename, "exec", flags, dont_inherit=True))))
+    code = _inner(_inner(compile(module, like.co_filename, "exec", flags, dont_inherit=True)))
+    return code if enclosing_class(like) is None else _inner(code)
 
 
 def renamed(code: CodeType, name: str, qualname: str, outlined: set[str], mark: bool) -> CodeType:

@@ -46,9 +46,8 @@ def _convert_code(fn: FunctionType) -> _Converted:
     except SyntaxError as error:
         raise SourceError(f"Python cannot compile its rewritten form: {error.msg}") from None
     code = renamed(code, original.co_name, original.co_qualname, rewritten.outlined, mark=True)
-    return _Converted(
-        code.replace(co_flags=code.co_flags | original.co_flags & CO_ITERABLE_COROUTINE), rewritten.runtime
-    )
+    awaitable = original.co_flags & CO_ITERABLE_COROUTINE  # set by `types.coroutine`
+    return _Converted(code.replace(co_flags=code.co_flags | awaitable), rewritten.runtime)
 
 
 def _cached_code(fn: FunctionType) -> _Converted:
@@ -78,8 +77,7 @@ def convert(fn: FunctionType) -> FunctionType:
     converted = _cached_code(fn)
     cells = dict(zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True))
     cells[converted.runtime] = CellType(jst)
-    # `super` outside a class gains a `__class__` that the original lacks; it stays empty.
-    closure = tuple(cells[name] if name in cells else CellType() for name in converted.code.co_freevars)
+    closure = tuple(cells[name] for name in converted.code.co_freevars)
     twin = FunctionType(converted.code, fn.__globals__, fn.__name__, fn.__defaults__, closure)
     twin.__kwdefaults__ = fn.__kwdefaults__
     twin.__qualname__, twin.__module__, twin.__doc__ = fn.__qualname__, fn.__module__, fn.__doc__

@@ -1,5 +1,7 @@
 """Why a function cannot be rewritten."""
 
+IS_ASYNC = "it is an `async` function"
+
 
 class SourceError(Exception):
     """The source is missing, out of date or past a limit, or a rewrite would change its meaning."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from dy2st.transpiler.conversion import surroundings_of
 from dy2st.transpiler.limits import transpiling
-from dy2st.transpiler.pipeline import rewrite, with_signature_of
+from dy2st.transpiler.pipeline import passes_with, rewrite, with_signature_of
 from dy2st.transpiler.source import find_source, first_line
 
 
@@ -20,7 +20,8 @@ def rewritten_source(fn: FunctionType, hooks: bool = False) -> str:
 
     with transpiling():
         original = find_source(fn).tree
-        return to_source(with_signature_of(original, rewrite(original, surroundings_of(fn), hooks).tree))
+        rewritten = rewrite(original, surroundings_of(fn), passes_with(hooks))
+        return to_source(with_signature_of(original, rewritten.tree))
 
 
 def func_to_source_code(fn: Callable[..., Any]) -> str:

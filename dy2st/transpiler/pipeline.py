@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Callable, Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import gast
@@ -82,22 +82,20 @@ def with_signature_of(original: Function, rewritten: Function) -> Function:
     return shown
 
 
+def passes_with(hooks: bool) -> list[type[Pass]]:
+    return [step for step in PASSES if hooks or not step.is_hook]
+
+
 def rewrite(
-    function: Function,
-    surroundings: Surroundings,
-    hooks: bool = True,
-    observe: Callable[[str, Function], None] | None = None,
+    function: Function, surroundings: Surroundings, passes: Sequence[type[Pass]] = PASSES
 ) -> Rewritten:
-    """Rewrite a copy of `function` that has a bare signature. `observe` sees it after each pass that runs."""
+    """Rewrite a copy of `function` that has a bare signature."""
     check_size(function)
     tree: Node = gast.ast_to_gast(without_signature(function))
     resolver = Resolver(surroundings.class_name, surroundings.shadowed)
     resolver.resolve(tree)
     context = Context(resolver, surroundings.runtime, has_class_cell=surroundings.class_name is not None)
-    for step in PASSES:
-        if (step.is_hook and not hooks) or (step.needs and resolver.node_types.isdisjoint(step.needs)):
-            continue
-        tree = step(context).visit(tree)
-        if observe is not None:
-            observe(step.title, gast.gast_to_ast(tree))
+    for step in passes:
+        if not step.needs or not resolver.node_types.isdisjoint(step.needs):
+            tree = step(context).visit(tree)
     return Rewritten(gast.gast_to_ast(tree), context.runtime, context.outlined)

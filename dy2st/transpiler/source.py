@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 
 from dy2st.transpiler.compiling import compile_enclosed, enclose, renamed
-from dy2st.transpiler.errors import SourceError
+from dy2st.transpiler.errors import IS_ASYNC, SourceError
 from dy2st.transpiler.limits import check_length
 from dy2st.transpiler.pipeline import Function, without_signature
 
@@ -35,7 +35,7 @@ def first_line(function: Function | ast.AsyncFunctionDef) -> int:
 def find_source(fn: FunctionType) -> Source:
     code = fn.__code__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise SourceError("it is an `async` function")
+        raise SourceError(IS_ASYNC)
     check_length(_last_line(code) - code.co_firstlineno + 1)
     found_text = False
     for lines in _file_versions(fn):
