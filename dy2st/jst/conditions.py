@@ -10,6 +10,8 @@ from dy2st.jst.graph_path import Thunk, active
 from dy2st.jst.operations import Binary, Call
 from dy2st.jst.statements import raising
 
+_MAX_NESTED = 8
+
 
 def truth(value: Any) -> Any:
     path = active.get()
@@ -26,19 +28,21 @@ def _short_circuit(stop_on: bool, left_fn: Thunk, right_fn: Thunk, as_test: bool
     return evaluate
 
 
-def _fold(stop_on: bool, operands: tuple[Thunk, ...], as_test: bool) -> Any:
-    rest = operands[-1]
-    for operand in reversed(operands[:-1]):
-        rest = _short_circuit(stop_on, operand, rest, as_test)
-    return rest()
+def _fold(stop_on: bool, operands: tuple[Thunk, ...], as_test: bool) -> Thunk:
+    if len(operands) == 1:
+        return operands[0]
+    # Halving keeps a long test shallow. It would take the truth of an operand twice in the value form.
+    split = len(operands) // 2 if as_test and len(operands) > _MAX_NESTED else 1
+    left, right = _fold(stop_on, operands[:split], as_test), _fold(stop_on, operands[split:], as_test)
+    return _short_circuit(stop_on, left, right, as_test)
 
 
 def And(*operands: Thunk, as_test: bool = False) -> Any:
-    return _fold(False, operands, as_test)
+    return _fold(False, operands, as_test)()
 
 
 def Or(*operands: Thunk, as_test: bool = False) -> Any:
-    return _fold(True, operands, as_test)
+    return _fold(True, operands, as_test)()
 
 
 def Compare(left: Any, *links: tuple[str, Thunk], as_test: bool = False) -> Any:

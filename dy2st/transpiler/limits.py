@@ -1,6 +1,7 @@
 """Limits on the size and nesting of a function."""
 
 import ast
+import os
 import sys
 import threading
 import warnings
@@ -14,6 +15,8 @@ MAX_NESTING = 1_200  # levels of the syntax tree; each `elif`, and each term of 
 _FRAMES_PER_LEVEL = 24
 
 _lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread it does not have
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ LINE_LENGTH = 100
 
 
 class _Generator(astor.SourceGenerator):  # type: ignore[misc]
-    """astor predates some of today's syntax, and hands those nodes to `ast.unparse` here."""
+    """Mends what astor prints wrongly, and hands syntax newer than astor to `ast.unparse`."""
 
     def _unparse_statement(self, node: ast.stmt) -> None:
         # Unparsed inside as many blocks as it has here, so that docstrings keep their own indentation.
@@ -56,6 +56,20 @@ class _Generator(astor.SourceGenerator):  # type: ignore[misc]
             self.write(f"{node.value.id}.{node.attr}")
         else:
             self.write(node.value, f".{node.attr}")
+
+    def visit_Await(self, node: ast.Await) -> None:
+        self.write(f"({ast.unparse(node)})")
+
+    def visit_Dict(self, node: ast.Dict) -> None:
+        self.write("{")
+        for index, (key, value) in enumerate(zip(node.keys, node.values, strict=True)):
+            self.write(", " if index else "")
+            if key is None:
+                self.write("**", value)
+            else:
+                set_precedence(Precedence.Comma, key, value)
+                self.write(key, ": ", value)
+        self.write("}")
 
     def visit_Subscript(self, node: ast.Subscript) -> None:
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) and node.slice.elts else [node.slice]

@@ -34,7 +34,9 @@ class SpellOutFrames(Pass):
         self.generic_visit(node)
         called = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
         is_builtin = self.context.resolver.is_builtin
-        if called in _GIVE_FRAMES or (not node.args and is_builtin(node.func, _READ_LOCALS_WITHOUT_ARGUMENT)):
+        owner = getattr(getattr(node.func, "value", None), "id", None)
+        gives_frames = called in _GIVE_FRAMES or (owner, called) == ("inspect", "stack")
+        if gives_frames or (not node.args and is_builtin(node.func, _READ_LOCALS_WITHOUT_ARGUMENT)):
             raise SourceError(f"it calls `{called}()` on line {node.lineno}, which reads the caller's frame")
         positional = [*self.function.args.posonlyargs, *self.function.args.args]
         if not node.args and positional and self.context.has_class_cell and is_builtin(node.func, {"super"}):

@@ -45,7 +45,7 @@ class HookOperators(Pass):
 
     def visit_Call(self, node: Node) -> Node:
         self.generic_visit(node)
-        if not self.is_runtime(node.func):
+        if not self.is_runtime(node.func) and not isinstance(node.func, gast.Lambda):
             node.func = self._hook("Call", node.func)
         return node
 
