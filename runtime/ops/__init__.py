@@ -5,11 +5,14 @@ Each takes ndarrays, traced values and Tensors alike, so code written with them 
 
 # ruff: noqa: F403
 from dy2st.runtime.ops.control import *
+from dy2st.runtime.ops.convolution import *
 from dy2st.runtime.ops.elementwise import *
 from dy2st.runtime.ops.indexing import *
 from dy2st.runtime.ops.linalg import *
 from dy2st.runtime.ops.lists import *
+from dy2st.runtime.ops.pooling import *
 from dy2st.runtime.ops.primitive import *
+from dy2st.runtime.ops.random import *
 from dy2st.runtime.ops.reductions import *
 from dy2st.runtime.ops.shapes import *
 from dy2st.runtime.ops.subscripts import *

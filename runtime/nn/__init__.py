@@ -1,0 +1,1 @@
+"""Layers, and the functions and initializers behind them."""
