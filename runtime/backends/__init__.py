@@ -1,1 +1,48 @@
-"""Back ends, which run a program."""
+"""Turn a program into something that runs."""
+
+import functools
+import warnings
+
+from dy2st.runtime.backends.executable import BackendUnavailable, Executable
+from dy2st.runtime.ir import Program
+
+__all__ = ["BACKENDS", "BackendUnavailable", "Executable", "check_backend", "compile_program"]
+
+BACKENDS = ("native", "numpy")
+
+
+def check_backend(backend: str) -> None:
+    if backend not in BACKENDS:
+        raise ValueError(f"unknown backend {backend!r}: choose {' or '.join(map(repr, BACKENDS))}")
+
+
+def compile_program(program: Program, backend: str = "native") -> Executable:
+    """Simplify a copy of `program` and compile that. The compilers are imported on first use."""
+    from dy2st.runtime.passes import simplify
+
+    check_backend(backend)
+    program = program.clone()
+    simplify(program)
+    if backend == "native":
+        try:
+            return _compile_native(program)
+        except BackendUnavailable as reason:
+            _announce_fallback(str(reason))
+
+    from dy2st.runtime.backends.numpy import compile_numpy
+
+    return compile_numpy(program)
+
+
+def _compile_native(program: Program) -> Executable:
+    try:
+        from dy2st.runtime.backends.native import compile_native
+    except (ImportError, OSError) as error:  # llvmlite raises OSError if its library does not load.
+        raise BackendUnavailable(str(error)) from error
+    return compile_native(program)
+
+
+@functools.cache
+def _announce_fallback(reason: str) -> None:
+    message = f"native code cannot run on this machine, so the NumPy back end takes over: {reason}"
+    warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -1,7 +1,7 @@
 """Branches, loops, run-time checks and calls back to Python."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,21 @@ def _infer_while(count: Value, enter: Value, *initial: Value, blocks: Sequence[B
 #                                   if not go: break
 #                                   go, *carried = body(trip, *carried)
 while_op = Primitive("while", _run_by_backends, _infer_while, multiple_results=True, block_names=("body",))
+
+
+class LoopSlot(NamedTuple):
+    """One carried value: before the loop, as a trip begins, as it ends, and after the loop."""
+
+    initial: Value
+    argument: Value
+    updated: Value
+    result: Value
+
+
+def loop_slots(loop: Op) -> list[LoopSlot]:
+    (body,) = loop.blocks
+    columns = zip(loop.operands[2:], body.arguments[1:], body.yields[1:], loop.results, strict=True)
+    return [LoopSlot(*column) for column in columns]
 
 
 def _undefined(*, type: ArrayType) -> Array:
