@@ -9,7 +9,7 @@ from dy2st.jst.control_flow import IfElse, decide, for_loop, while_loop
 from dy2st.jst.graph_path import Each, Element, GraphPath, Variables, When, active
 from dy2st.jst.names import NO_VALUE, Outer, UndefinedVar, bound, load, rebind, store, unbind, unbound_error
 from dy2st.jst.operations import Binary, Call, Not, Unary, format, iterate, join, key, keys, mapping, unpack
-from dy2st.jst.patterns import attributes, is_mapping, is_sequence, length, matched, other_items
+from dy2st.jst.patterns import attributes, has_keys, is_mapping, is_sequence, length, matched, other_items
 from dy2st.jst.references import Ref, Updating
 from dy2st.jst.statements import (
     ANY_ERROR,
@@ -57,6 +57,7 @@ __all__ = [
     "for_loop",
     "format",
     "handling",
+    "has_keys",
     "imported",
     "is_mapping",
     "is_sequence",

@@ -1,6 +1,7 @@
 """Limits on the size and nesting of a function."""
 
 import ast
+import gc
 import os
 import sys
 import threading
@@ -23,12 +24,14 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a 
 def transpiling() -> Iterator[None]:
     """Give one thread at a time the stack that `MAX_NESTING` needs, however deep its caller is.
 
-    The compiler's warnings are silenced, because the user saw them on import.
+    The compiler's warnings are silenced, because the user saw them on import. The garbage collector
+    waits, because scanning the growing tree again and again doubles the time a long function takes.
     """
     with _lock, warnings.catch_warnings():
         warnings.simplefilter("ignore", SyntaxWarning)
         warnings.filterwarnings("ignore", "invalid (octal )?escape", DeprecationWarning)
-        limit = sys.getrecursionlimit()
+        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()
         sys.setrecursionlimit(limit + MAX_NESTING * _FRAMES_PER_LEVEL)
         try:
             yield
@@ -36,6 +39,8 @@ def transpiling() -> Iterator[None]:
             raise SourceError("it nests too deeply for Python's compiler") from None
         finally:
             sys.setrecursionlimit(limit)
+            if was_collecting:
+                gc.enable()
 
 
 def check_length(lines: int) -> None:

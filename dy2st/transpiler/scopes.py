@@ -21,7 +21,7 @@ _CONSUMERS = frozenset({"sum", "any", "all", "min", "max", "list", "tuple", "sor
 _SCOPING = (
     *(gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda, gast.ClassDef),
     *(gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp),
-    *(gast.NamedExpr, gast.alias, gast.MatchAs, gast.MatchStar, gast.MatchMapping),
+    *(gast.AnnAssign, gast.NamedExpr, gast.alias, gast.MatchAs, gast.MatchStar, gast.MatchMapping),
     *(gast.Global, gast.Nonlocal, gast.Yield, gast.YieldFrom),
 )
 
@@ -174,6 +174,10 @@ class Resolver:
                 self._visit_all([*node.decorator_list, *node.bases, *node.keywords], scope)
                 self._bind(node, node.name, scope)
                 self._visit_all(node.body, Scope(Kind.CLASS, scope, node.name))
+            case gast.AnnAssign():
+                # In brackets and without a value, `(x): int` does not make `x` a local.
+                if node.simple or node.value or not isinstance(node.target, gast.Name):
+                    self._visit_all(children(node), scope)
             case gast.NamedExpr():
                 self._visit(node.value, scope)
                 self._uses.append((node.target, node.target.id, scope))

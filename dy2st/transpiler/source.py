@@ -58,7 +58,7 @@ def _file_versions(fn: FunctionType) -> Iterator[list[str]]:
     yield cached
     with suppress(OSError):
         # This refreshes the cache, and also knows where the interactive interpreter keeps its input.
-        current, _ = inspect.findsource(fn.__code__)
+        current, _ = inspect.findsource(fn)
         if current is not cached:
             yield current
 

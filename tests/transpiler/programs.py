@@ -1,5 +1,7 @@
-# ruff: noqa
 """Functions that a rewrite could get wrong. Each `case_` takes a small int and a log to append to."""
+
+# Dubious style is the point of these programs.
+# ruff: noqa: B006, B012, B905, I001, B018, B023, E401, E731, F821, F841, RUF021
 
 import contextlib
 import sys

@@ -35,6 +35,7 @@ def test_corner_of_the_language(name):
     assert_same_outcomes(getattr(programs, name), range(6))
 
 
+@pytest.mark.filterwarnings("ignore:.* in a 'finally' block:SyntaxWarning")
 @pytest.mark.parametrize("seed", range(5))
 def test_random_control_flow(load, seed):
     rng = random.Random(seed)

@@ -109,6 +109,20 @@ def test_notebook_cell(monkeypatch):
     assert convert(namespace["f"])(-2) == -1
 
 
+def test_real_jupyter_kernel():
+    pytest.importorskip("ipykernel")
+    from jupyter_client.manager import run_kernel
+
+    cells = [
+        f"import math, sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})",
+        "%time pass\ndef f(x):\n    return math.floor(x) if x > 0 else -1",
+        "from dy2st.transpiler import convert\nassert convert(f)(2.5) == 2",
+    ]
+    with run_kernel() as client:
+        replies = [client.execute_interactive(cell, timeout=60)["content"] for cell in cells]
+    assert [reply.get("evalue") for reply in replies] == [None] * 3
+
+
 def test_doctest():
     text = ">>> def f(x):\n...     return 1 if x else 2\n>>> convert(f)(0)\n2\n"
     test = doctest.DocTestParser().get_doctest(text, {"convert": convert}, "sample", None, 0)

@@ -4,7 +4,7 @@ import ast
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Container
 from typing import Any, ClassVar
 
 import gast
@@ -40,11 +40,8 @@ class Context:
 
 
 @functools.cache
-def _visitor(pass_type: type["Pass"], node_type: type) -> Callable[[Any, Node], Any]:
-    method: Callable[[Any, Node], Any] = getattr(
-        pass_type, f"visit_{node_type.__name__}", pass_type.generic_visit
-    )
-    return method
+def _visitor(pass_type: Any, node_type: Any) -> Any:
+    return getattr(pass_type, f"visit_{node_type.__name__}", pass_type.generic_visit)
 
 
 class Pass:
@@ -57,9 +54,10 @@ class Pass:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.function: Node = None
+        self._type: Any = type(self)
 
     def visit(self, node: Node) -> Any:
-        return _visitor(self.__class__, node.__class__)(self, node)
+        return _visitor(self._type, node.__class__)(self, node)
 
     def visit_all(self, nodes: list[Any]) -> list[Any]:
         visited = []

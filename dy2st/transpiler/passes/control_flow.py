@@ -1,5 +1,7 @@
 """The blocks of `if`, `while` and `for` move into functions, which `_jst` operators call."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import gast
@@ -11,6 +13,10 @@ from dy2st.transpiler.scopes import Variable, variable_of
 from dy2st.transpiler.templates import STORE, assign, constant, located, name, quote, thunk, tuple_of
 from dy2st.transpiler.tree import Node
 
+# Python's compiler takes time in proportion to a scope's names times its inner functions. A generated
+# function is used right after its definition, so the names can come round again.
+_NAMES_PER_STEM = 100
+
 
 class OutlineControlFlow(StatementPass):
     """A statement that still holds a jump or a `yield` stays, and has to be decided while tracing."""
@@ -20,6 +26,7 @@ class OutlineControlFlow(StatementPass):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._jumps = Jumps(is_generator=False)
+        self._names: dict[str, Iterator[str]] = {}
         self._values = unused_name("values", context.resolver.spellings)
         self._item = unused_name("item", context.resolver.spellings)
 
@@ -78,7 +85,9 @@ class OutlineControlFlow(StatementPass):
         return [self.generic_visit(node)]
 
     def _name(self, stem: str) -> str:
-        function = self.context.fresh(stem)
+        if stem not in self._names:
+            self._names[stem] = itertools.cycle(self.context.fresh(stem) for _ in range(_NAMES_PER_STEM))
+        function = next(self._names[stem])
         self.context.outlined.add(function)
         return function
 

@@ -184,7 +184,7 @@ class _FunctionLowering(StatementPass):
 
     def _with(self, node: Node, place: _Place) -> list[Node]:
         exits = self._exits([node], place)
-        items = []
+        items: list[Node] = []
         for item in node.items:
             if items or place.errors_may_be_caught:
                 items += self._cancelling(exits, place, item.context_expr)

@@ -106,10 +106,11 @@ class LowerMatch(StatementPass):
             length = self.call("length", name(subject, at), at=at)
             return quote_expression(template, at, SUBJECT=subject, LENGTH=length, N=constant(number, at))
 
-        size_test = (
-            with_length("LENGTH == N", count) if star is None else with_length("LENGTH >= N", count - 1)
-        )
-        tests = [self.call("is_sequence", name(subject, at), at=at), size_test]
+        tests = [self.call("is_sequence", name(subject, at), at=at)]
+        if star is None:
+            tests.append(with_length("LENGTH == N", count))
+        elif count > 1:
+            tests.append(with_length("LENGTH >= N", count - 1))
         for index, item in enumerate(pattern.patterns):
             if star is None or index < star:
                 tests += self._part(item, with_length("SUBJECT[N]", index), captures)
@@ -126,10 +127,12 @@ class LowerMatch(StatementPass):
         at = pattern
         tests = [self.call("is_mapping", name(subject, at), at=at)]
         keys = [self._temporary("__key") for _ in pattern.keys]
-        for key, source in zip(keys, pattern.keys, strict=True):
-            tests.append(
-                quote_expression("(KEY := SOURCE) in SUBJECT", at, KEY=key, SOURCE=source, SUBJECT=subject)
-            )
+        if keys:
+            held = [
+                quote_expression("(KEY := SOURCE)", at, KEY=key, SOURCE=source)
+                for key, source in zip(keys, pattern.keys, strict=True)
+            ]
+            tests.append(self.call("has_keys", name(subject, at), *held, at=at))
         for key, item in zip(keys, pattern.patterns, strict=True):
             tests += self._part(
                 item, quote_expression("SUBJECT[KEY]", at, SUBJECT=subject, KEY=key), captures

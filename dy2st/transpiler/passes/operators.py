@@ -128,6 +128,12 @@ class HookOperators(Pass):
         parts = self.visit_all(node.values)
         return parts[0] if len(parts) == 1 else self.call("join", *parts, at=node)
 
+    def visit_Expr(self, node: Node) -> Node:
+        """An f-string without fields must not turn into a docstring."""
+        was_text = isinstance(node.value, gast.Constant)
+        self.generic_visit(node)
+        return located(gast.Pass(), node) if isinstance(node.value, gast.Constant) and not was_text else node
+
     def visit_FormattedValue(self, node: Node) -> Node:
         self.generic_visit(node)
         conversion = chr(node.conversion) if node.conversion >= 0 else None
