@@ -7,6 +7,7 @@ Each takes ndarrays, traced values and Tensors alike, so code written with them 
 from dy2st.runtime.ops.control import *
 from dy2st.runtime.ops.convolution import *
 from dy2st.runtime.ops.elementwise import *
+from dy2st.runtime.ops.gradients import *
 from dy2st.runtime.ops.indexing import *
 from dy2st.runtime.ops.linalg import *
 from dy2st.runtime.ops.lists import *

@@ -1,0 +1,23 @@
+"""What can go wrong in a backward pass, in the same words for eager code and for programs."""
+
+
+class GradientError(RuntimeError):
+    """A gradient cannot be computed, or would be wrong."""
+
+
+NO_GRADIENT = (
+    "backward() was called on a Tensor that needs no gradient. "
+    "Set `stop_gradient = False` on an input, and compute the result outside `no_grad`."
+)
+STOPPED_INPUT = (
+    "an input of grad() has `stop_gradient=True`. Set it to False before computing the outputs from it."
+)
+STOPPED_HOOK = "a hook cannot be registered on a Tensor with `stop_gradient=True`: it gets no gradient"
+RELEASED = (
+    "a backward pass has been through this graph already, and released it. Pass `retain_graph=True` "
+    "to the first one, or `detach()` the values that are kept from one step to the next."
+)
+LEAF_WRITE = (
+    "a leaf Tensor that needs a gradient, or a view of one, cannot be changed in place. "
+    "Make the change under `no_grad()`, or change a copy."
+)

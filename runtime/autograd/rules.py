@@ -1,0 +1,47 @@
+"""Apply a primitive's gradient rule. The arguments may be ndarrays, Tensors or traced values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dy2st.runtime import ops
+from dy2st.runtime.autograd.errors import GradientError
+from dy2st.runtime.ops import Array, Primitive
+
+# Constant between their steps, so their gradient is zero rather than missing.
+PIECEWISE_CONSTANT = frozenset([ops.floor, ops.ceil, ops.trunc, ops.rint, ops.sign, ops.floor_divide])
+# Gradients flow through these kinds of dtype. Complex ones are followed only in order to be refused.
+INEXACT = "fc"
+
+
+def flows_to(primitive: Primitive, position: int) -> bool:
+    """Whether the operand at this position takes part in the gradient."""
+    rules = primitive.vjp
+    if rules is None or callable(rules):
+        return primitive is not ops.stop_gradient
+    return position < len(rules) and rules[position] is not None
+
+
+def pull_back(
+    primitive: Primitive,
+    positions: Sequence[int],
+    grad: Any,
+    out: Any,
+    operands: Sequence[Array],
+    attrs: dict[str, Any],
+) -> list[Array | None]:
+    """The gradients of the operands at `positions`. With several results, `grad` and `out` are lists."""
+    rules = primitive.vjp
+    for result in out if primitive.multiple_results else (out,):
+        if result.dtype.kind == "c":
+            raise GradientError(f"`{primitive.name}` gives complex numbers, whose gradient is not supported")
+    if rules is None:
+        if primitive in PIECEWISE_CONSTANT:
+            return [ops.zeros_like(operands[position]) for position in positions]
+        raise GradientError(
+            f"`{primitive.name}` has no gradient. Apply it to a `detach()`ed Tensor, "
+            "or give it one with `custom_gradient`."
+        )
+    if callable(rules):
+        grads = rules(grad, out, *operands, **attrs)
+        return [grads[position] for position in positions]
+    return [rule and rule(grad, out, *operands, **attrs) for rule in map(rules.__getitem__, positions)]
