@@ -112,6 +112,7 @@ where = family(
     np.where,
     _where_dtype,
     [None, lambda grad, out, c, x, y: where(c, grad, 0), lambda grad, out, c, x, y: where(c, 0, grad)],
+    scalar=lambda emit, condition, x, y: emit.select(condition, x, y),
     prepare=_prepare_where,
     onnx="Where",
     keeps_0d=True,
@@ -145,93 +146,261 @@ def _power_by_exponent(grad: Array, out: Array, x: Array, y: Array) -> Array:
     return grad * out * log(where(equal(x, 0), 1, x))
 
 
-add = elementwise(np.add, [lambda grad, out, x, y: grad, lambda grad, out, x, y: grad], onnx="Add")
-subtract = elementwise(np.subtract, [lambda grad, out, x, y: grad, lambda grad, out, x, y: -grad], onnx="Sub")
+add = elementwise(
+    np.add,
+    [lambda grad, out, x, y: grad, lambda grad, out, x, y: grad],
+    scalar=lambda emit, x, y: emit.add(x, y),
+    onnx="Add",
+)
+subtract = elementwise(
+    np.subtract,
+    [lambda grad, out, x, y: grad, lambda grad, out, x, y: -grad],
+    scalar=lambda emit, x, y: x - y,
+    onnx="Sub",
+)
 multiply = elementwise(
-    np.multiply, [lambda grad, out, x, y: grad * y, lambda grad, out, x, y: grad * x], onnx="Mul"
+    np.multiply,
+    [lambda grad, out, x, y: grad * y, lambda grad, out, x, y: grad * x],
+    scalar=lambda emit, x, y: emit.multiply(x, y),
+    onnx="Mul",
 )
 divide = elementwise(
-    np.divide, [lambda grad, out, x, y: grad / y, lambda grad, out, x, y: -grad * out / y], onnx="Div"
+    np.divide,
+    [lambda grad, out, x, y: grad / y, lambda grad, out, x, y: -grad * out / y],
+    scalar=lambda emit, x, y: emit.divide(x, y),
+    onnx="Div",
 )
-floor_divide = elementwise(np.floor_divide)
+floor_divide = elementwise(np.floor_divide, scalar=lambda emit, x, y: emit.maths("floor_divide", x, y))
 remainder = elementwise(
-    np.remainder, [lambda grad, out, x, y: grad, lambda grad, out, x, y: -grad * floor_divide(x, y)]
+    np.remainder,
+    [lambda grad, out, x, y: grad, lambda grad, out, x, y: -grad * floor_divide(x, y)],
+    scalar=lambda emit, x, y: emit.maths("remainder", x, y),
 )
-fmod = elementwise(np.fmod, [lambda grad, out, x, y: grad, lambda grad, out, x, y: -grad * trunc(x / y)])
-power = elementwise(np.power, [_power_by_base, _power_by_exponent], raises=_power_raises, onnx="Pow")
-negative = elementwise(np.negative, lambda grad, out, x: -grad, onnx="Neg")
-positive = elementwise(np.positive, lambda grad, out, x: grad, onnx="Identity")
-absolute = elementwise(np.absolute, lambda grad, out, x: grad * sign(x), onnx="Abs")
-fabs = elementwise(np.fabs, lambda grad, out, x: grad * sign(x), onnx="Abs")
-sign = elementwise(np.sign, onnx="Sign")
-square = elementwise(np.square, lambda grad, out, x: grad * (2 * x))
-reciprocal = elementwise(np.reciprocal, lambda grad, out, x: -grad * out * out, onnx="Reciprocal")
-conjugate = elementwise(np.conjugate, lambda grad, out, x: conjugate(grad))
-maximum = elementwise(np.maximum, _chosen(lambda x, y: greater(x, y)), onnx="Max")
-minimum = elementwise(np.minimum, _chosen(lambda x, y: less(x, y)), onnx="Min")
-fmax = elementwise(np.fmax, _chosen(lambda x, y: logical_or(greater(x, y), isnan(y))))
-fmin = elementwise(np.fmin, _chosen(lambda x, y: logical_or(less(x, y), isnan(y))))
-copysign = elementwise(np.copysign, [lambda grad, out, x, y: grad * sign(x) * sign(out), None])
+fmod = elementwise(
+    np.fmod,
+    [lambda grad, out, x, y: grad, lambda grad, out, x, y: -grad * trunc(x / y)],
+    scalar=lambda emit, x, y: emit.maths("fmod", x, y),
+)
+power = elementwise(
+    np.power,
+    [_power_by_base, _power_by_exponent],
+    scalar=lambda emit, x, y: emit.power(x, y),
+    raises=_power_raises,
+    onnx="Pow",
+)
+negative = elementwise(np.negative, lambda grad, out, x: -grad, scalar=lambda emit, x: -x, onnx="Neg")
+positive = elementwise(np.positive, lambda grad, out, x: grad, scalar=lambda emit, x: x, onnx="Identity")
+absolute = elementwise(
+    np.absolute, lambda grad, out, x: grad * sign(x), scalar=lambda emit, x: emit.absolute(x), onnx="Abs"
+)
+fabs = elementwise(
+    np.fabs, lambda grad, out, x: grad * sign(x), scalar=lambda emit, x: emit.absolute(x), onnx="Abs"
+)
+sign = elementwise(np.sign, scalar=lambda emit, x: emit.sign(x), onnx="Sign")
+square = elementwise(
+    np.square, lambda grad, out, x: grad * (2 * x), scalar=lambda emit, x: emit.multiply(x, x)
+)
+reciprocal = elementwise(
+    np.reciprocal,
+    lambda grad, out, x: -grad * out * out,
+    scalar=lambda emit, x: emit.reciprocal(x),
+    onnx="Reciprocal",
+)
+conjugate = elementwise(
+    np.conjugate, lambda grad, out, x: conjugate(grad), scalar=lambda emit, x: emit.conjugate(x)
+)
+maximum = elementwise(
+    np.maximum,
+    _chosen(lambda x, y: greater(x, y)),
+    scalar=lambda emit, x, y: emit.extreme(">", x, y),
+    onnx="Max",
+)
+minimum = elementwise(
+    np.minimum,
+    _chosen(lambda x, y: less(x, y)),
+    scalar=lambda emit, x, y: emit.extreme("<", x, y),
+    onnx="Min",
+)
+fmax = elementwise(
+    np.fmax,
+    _chosen(lambda x, y: logical_or(greater(x, y), isnan(y))),
+    scalar=lambda emit, x, y: emit.extreme(">", x, y, skip_nan=True),
+)
+fmin = elementwise(
+    np.fmin,
+    _chosen(lambda x, y: logical_or(less(x, y), isnan(y))),
+    scalar=lambda emit, x, y: emit.extreme("<", x, y, skip_nan=True),
+)
+copysign = elementwise(
+    np.copysign,
+    [lambda grad, out, x, y: grad * sign(x) * sign(out), None],
+    scalar=lambda emit, x, y: emit.intrinsic("copysign", x, y),
+)
 
-floor = elementwise(np.floor, onnx="Floor")
-ceil = elementwise(np.ceil, onnx="Ceil")
-trunc = elementwise(np.trunc)
-rint = elementwise(np.rint, onnx="Round")
+heaviside = elementwise(np.heaviside, scalar=lambda emit, x, y: emit.heaviside(x, y))
+nextafter = elementwise(np.nextafter, scalar=lambda emit, x, y: emit.libm("nextafter", x, y))
+gcd = elementwise(np.gcd, scalar=lambda emit, x, y: emit.maths("gcd", x, y))
+lcm = elementwise(np.lcm, scalar=lambda emit, x, y: emit.maths("lcm", x, y))
 
-sqrt = elementwise(np.sqrt, lambda grad, out, x: grad / (2 * out), onnx="Sqrt")
-cbrt = elementwise(np.cbrt, lambda grad, out, x: grad / (3 * out * out))
-exp = elementwise(np.exp, lambda grad, out, x: grad * out, onnx="Exp")
-exp2 = elementwise(np.exp2, lambda grad, out, x: grad * out * math.log(2))
-expm1 = elementwise(np.expm1, lambda grad, out, x: grad * (out + 1))
-log = elementwise(np.log, lambda grad, out, x: grad / x, onnx="Log")
-log2 = elementwise(np.log2, lambda grad, out, x: grad / (x * math.log(2)))
-log10 = elementwise(np.log10, lambda grad, out, x: grad / (x * math.log(10)))
-log1p = elementwise(np.log1p, lambda grad, out, x: grad / (1 + x))
+floor = elementwise(np.floor, scalar=lambda emit, x: emit.round("floor", x), onnx="Floor")
+ceil = elementwise(np.ceil, scalar=lambda emit, x: emit.round("ceil", x), onnx="Ceil")
+trunc = elementwise(np.trunc, scalar=lambda emit, x: emit.round("trunc", x))
+rint = elementwise(np.rint, scalar=lambda emit, x: emit.round("rint", x), onnx="Round")
+
+sqrt = elementwise(
+    np.sqrt, lambda grad, out, x: grad / (2 * out), scalar=lambda emit, x: emit.sqrt(x), onnx="Sqrt"
+)
+cbrt = elementwise(
+    np.cbrt, lambda grad, out, x: grad / (3 * out * out), scalar=lambda emit, x: emit.libm("cbrt", x)
+)
+exp = elementwise(
+    np.exp,
+    lambda grad, out, x: grad * out,
+    scalar=lambda emit, x: emit.maths("exp", x, complex_name="cexp"),
+    onnx="Exp",
+)
+exp2 = elementwise(
+    np.exp2, lambda grad, out, x: grad * out * math.log(2), scalar=lambda emit, x: emit.maths("exp2", x)
+)
+expm1 = elementwise(
+    np.expm1, lambda grad, out, x: grad * (out + 1), scalar=lambda emit, x: emit.maths("expm1", x)
+)
+log = elementwise(
+    np.log,
+    lambda grad, out, x: grad / x,
+    scalar=lambda emit, x: emit.maths("log", x, complex_name="clog"),
+    onnx="Log",
+)
+log2 = elementwise(
+    np.log2, lambda grad, out, x: grad / (x * math.log(2)), scalar=lambda emit, x: emit.maths("log2", x)
+)
+log10 = elementwise(
+    np.log10, lambda grad, out, x: grad / (x * math.log(10)), scalar=lambda emit, x: emit.maths("log10", x)
+)
+log1p = elementwise(
+    np.log1p, lambda grad, out, x: grad / (1 + x), scalar=lambda emit, x: emit.maths("log1p", x)
+)
 logaddexp = elementwise(
-    np.logaddexp, [lambda grad, out, x, y: grad * exp(x - out), lambda grad, out, x, y: grad * exp(y - out)]
+    np.logaddexp,
+    [lambda grad, out, x, y: grad * exp(x - out), lambda grad, out, x, y: grad * exp(y - out)],
+    scalar=lambda emit, x, y: emit.maths("logaddexp", x, y),
 )
-sin = elementwise(np.sin, lambda grad, out, x: grad * cos(x), onnx="Sin")
-cos = elementwise(np.cos, lambda grad, out, x: -grad * sin(x), onnx="Cos")
-tan = elementwise(np.tan, lambda grad, out, x: grad * (1 + out * out), onnx="Tan")
-arcsin = elementwise(np.arcsin, lambda grad, out, x: grad / sqrt(1 - x * x), onnx="Asin")
-arccos = elementwise(np.arccos, lambda grad, out, x: -grad / sqrt(1 - x * x), onnx="Acos")
-arctan = elementwise(np.arctan, lambda grad, out, x: grad / (1 + x * x), onnx="Atan")
+logaddexp2 = elementwise(
+    np.logaddexp2,
+    [lambda grad, out, x, y: grad * exp2(x - out), lambda grad, out, x, y: grad * exp2(y - out)],
+    scalar=lambda emit, x, y: emit.maths("logaddexp2", x, y),
+)
+sin = elementwise(
+    np.sin,
+    lambda grad, out, x: grad * cos(x),
+    scalar=lambda emit, x: emit.maths("sin", x, complex_name="csin"),
+    onnx="Sin",
+)
+cos = elementwise(
+    np.cos,
+    lambda grad, out, x: -grad * sin(x),
+    scalar=lambda emit, x: emit.maths("cos", x, complex_name="ccos"),
+    onnx="Cos",
+)
+tan = elementwise(
+    np.tan,
+    lambda grad, out, x: grad * (1 + out * out),
+    scalar=lambda emit, x: emit.maths("tan", x, complex_name="ctan"),
+    onnx="Tan",
+)
+arcsin = elementwise(
+    np.arcsin,
+    lambda grad, out, x: grad / sqrt(1 - x * x),
+    scalar=lambda emit, x: emit.maths("arcsin", x, complex_name="casin"),
+    onnx="Asin",
+)
+arccos = elementwise(
+    np.arccos,
+    lambda grad, out, x: -grad / sqrt(1 - x * x),
+    scalar=lambda emit, x: emit.maths("arccos", x, complex_name="cacos"),
+    onnx="Acos",
+)
+arctan = elementwise(
+    np.arctan,
+    lambda grad, out, x: grad / (1 + x * x),
+    scalar=lambda emit, x: emit.maths("arctan", x, complex_name="catan"),
+    onnx="Atan",
+)
 arctan2 = elementwise(
     np.arctan2,
     [lambda grad, out, y, x: grad * x / (x * x + y * y), lambda grad, out, y, x: -grad * y / (x * x + y * y)],
+    scalar=lambda emit, x, y: emit.maths("arctan2", x, y),
 )
 hypot = elementwise(
-    np.hypot, [lambda grad, out, x, y: grad * x / out, lambda grad, out, x, y: grad * y / out]
+    np.hypot,
+    [lambda grad, out, x, y: grad * x / out, lambda grad, out, x, y: grad * y / out],
+    scalar=lambda emit, x, y: emit.libm("hypot", x, y),
 )
-sinh = elementwise(np.sinh, lambda grad, out, x: grad * cosh(x), onnx="Sinh")
-cosh = elementwise(np.cosh, lambda grad, out, x: grad * sinh(x), onnx="Cosh")
-tanh = elementwise(np.tanh, lambda grad, out, x: grad * (1 - out * out), onnx="Tanh")
-arcsinh = elementwise(np.arcsinh, lambda grad, out, x: grad / sqrt(x * x + 1), onnx="Asinh")
-arccosh = elementwise(np.arccosh, lambda grad, out, x: grad / sqrt(x * x - 1), onnx="Acosh")
-arctanh = elementwise(np.arctanh, lambda grad, out, x: grad / (1 - x * x), onnx="Atanh")
+sinh = elementwise(
+    np.sinh,
+    lambda grad, out, x: grad * cosh(x),
+    scalar=lambda emit, x: emit.maths("sinh", x, complex_name="csinh"),
+    onnx="Sinh",
+)
+cosh = elementwise(
+    np.cosh,
+    lambda grad, out, x: grad * sinh(x),
+    scalar=lambda emit, x: emit.maths("cosh", x, complex_name="ccosh"),
+    onnx="Cosh",
+)
+tanh = elementwise(
+    np.tanh,
+    lambda grad, out, x: grad * (1 - out * out),
+    scalar=lambda emit, x: emit.maths("tanh", x, complex_name="ctanh"),
+    onnx="Tanh",
+)
+arcsinh = elementwise(
+    np.arcsinh,
+    lambda grad, out, x: grad / sqrt(x * x + 1),
+    scalar=lambda emit, x: emit.maths("arcsinh", x, complex_name="casinh"),
+    onnx="Asinh",
+)
+arccosh = elementwise(
+    np.arccosh,
+    lambda grad, out, x: grad / sqrt(x * x - 1),
+    scalar=lambda emit, x: emit.maths("arccosh", x, complex_name="cacosh"),
+    onnx="Acosh",
+)
+arctanh = elementwise(
+    np.arctanh,
+    lambda grad, out, x: grad / (1 - x * x),
+    scalar=lambda emit, x: emit.maths("arctanh", x, complex_name="catanh"),
+    onnx="Atanh",
+)
 
-equal = elementwise(np.equal, onnx="Equal")
-not_equal = elementwise(np.not_equal)
-less = elementwise(np.less, onnx="Less")
-less_equal = elementwise(np.less_equal, onnx="LessOrEqual")
-greater = elementwise(np.greater, onnx="Greater")
-greater_equal = elementwise(np.greater_equal, onnx="GreaterOrEqual")
-isnan = elementwise(np.isnan, onnx="IsNaN")
-isinf = elementwise(np.isinf, onnx="IsInf")
-isfinite = elementwise(np.isfinite)
-signbit = elementwise(np.signbit)
-logical_and = elementwise(np.logical_and, onnx="And")
-logical_or = elementwise(np.logical_or, onnx="Or")
-logical_xor = elementwise(np.logical_xor, onnx="Xor")
-logical_not = elementwise(np.logical_not, onnx="Not")
+equal = elementwise(np.equal, scalar=lambda emit, x, y: emit.compare("==", x, y), onnx="Equal")
+not_equal = elementwise(np.not_equal, scalar=lambda emit, x, y: emit.compare("!=", x, y))
+less = elementwise(np.less, scalar=lambda emit, x, y: emit.compare("<", x, y), onnx="Less")
+less_equal = elementwise(
+    np.less_equal, scalar=lambda emit, x, y: emit.compare("<=", x, y), onnx="LessOrEqual"
+)
+greater = elementwise(np.greater, scalar=lambda emit, x, y: emit.compare(">", x, y), onnx="Greater")
+greater_equal = elementwise(
+    np.greater_equal, scalar=lambda emit, x, y: emit.compare(">=", x, y), onnx="GreaterOrEqual"
+)
+isnan = elementwise(np.isnan, scalar=lambda emit, x: emit.isnan(x), onnx="IsNaN")
+isinf = elementwise(np.isinf, scalar=lambda emit, x: emit.isinf(x), onnx="IsInf")
+isfinite = elementwise(np.isfinite, scalar=lambda emit, x: emit.isfinite(x))
+signbit = elementwise(np.signbit, scalar=lambda emit, x: emit.signbit(x))
+logical_and = elementwise(np.logical_and, scalar=lambda emit, x, y: emit.truth(x) & emit.truth(y), onnx="And")
+logical_or = elementwise(np.logical_or, scalar=lambda emit, x, y: emit.truth(x) | emit.truth(y), onnx="Or")
+logical_xor = elementwise(np.logical_xor, scalar=lambda emit, x, y: emit.truth(x) ^ emit.truth(y), onnx="Xor")
+logical_not = elementwise(np.logical_not, scalar=lambda emit, x: ~emit.truth(x), onnx="Not")
 
-bitwise_and = elementwise(np.bitwise_and, onnx="BitwiseAnd")
-bitwise_or = elementwise(np.bitwise_or, onnx="BitwiseOr")
-bitwise_xor = elementwise(np.bitwise_xor, onnx="BitwiseXor")
-invert = elementwise(np.invert, onnx="BitwiseNot")
-left_shift = elementwise(np.left_shift)
-right_shift = elementwise(np.right_shift)
-bitwise_count = elementwise(np.bitwise_count)
+bitwise_and = elementwise(np.bitwise_and, scalar=lambda emit, x, y: x & y, onnx="BitwiseAnd")
+bitwise_or = elementwise(np.bitwise_or, scalar=lambda emit, x, y: x | y, onnx="BitwiseOr")
+bitwise_xor = elementwise(np.bitwise_xor, scalar=lambda emit, x, y: x ^ y, onnx="BitwiseXor")
+invert = elementwise(np.invert, scalar=lambda emit, x: ~x, onnx="BitwiseNot")
+left_shift = elementwise(np.left_shift, scalar=lambda emit, x, y: emit.left_shift(x, y))
+right_shift = elementwise(np.right_shift, scalar=lambda emit, x, y: emit.right_shift(x, y))
+bitwise_count = elementwise(
+    np.bitwise_count, scalar=lambda emit, x: emit.cast(emit.intrinsic("ctpop", emit.absolute(x)), np.uint8)
+)
 
 
 def _float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -250,6 +419,7 @@ erf = family(
     _erf,
     _float_dtype,
     lambda grad, out, x: grad * (2 / math.sqrt(math.pi)) * exp(-x * x),
+    scalar=lambda emit, x: emit.maths("erf", x),
     prepare=lambda x: [astype(x, np.result_type(result_type(x), np.float16))],
     onnx="Erf",
 )
@@ -271,9 +441,9 @@ def _make_complex(re: Array, im: Array) -> Array:
     return result[()]
 
 
-real = family("real", lambda z: np.array(z.real)[()], _part_dtype)
-imag = family("imag", lambda z: np.array(z.imag)[()], _part_dtype)
-make_complex = family("complex", _make_complex, _pair_dtype)
+real = family("real", lambda z: np.array(z.real)[()], _part_dtype, scalar=lambda emit, z: z.real)
+imag = family("imag", lambda z: np.array(z.imag)[()], _part_dtype, scalar=lambda emit, z: z.imag)
+make_complex = family("complex", _make_complex, _pair_dtype, scalar=lambda emit, re, im: emit.complex(re, im))
 
 
 def _exact(name: str, operation: Callable[[int, int], int], **fields: Any) -> Primitive:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import pkgutil
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from dy2st.runtime.backends.native.llvm import disk_cache
 from dy2st.runtime.backends.native.llvm.module import Module
 from dy2st.runtime.backends.native.llvm.target import Target
 
@@ -36,7 +39,8 @@ class Library:
 def load(module: Module, symbols: Mapping[str, int] | None = None) -> Library:
     """Compile and link `module`. `symbols` gives the addresses of names that the process lacks."""
     linker = llvm.JITLibraryBuilder().add_object_img(compile_object(module)).add_current_process()
-    for name, address in (symbols or {}).items():
+    imported = {name: find() for name, find in module.imports.items()}
+    for name, address in {**imported, **(symbols or {})}.items():
         linker.import_symbol(name, address)
     for name in module.exports:
         linker.export_symbol(name)
@@ -46,8 +50,14 @@ def load(module: Module, symbols: Mapping[str, int] | None = None) -> Library:
 
 def compile_object(module: Module) -> bytes:
     """The object code of `module`, for its target, which need not be this machine."""
-    with _optimized(module.text(), module.target) as parsed:
-        return bytes(_machine(module.target).emit_object(parsed))
+    text, target = module.text(), module.target
+    key = disk_cache.key_of(_compiler_identity(), target.cpu, target.feature_string, text)
+    code = disk_cache.read(key)
+    if code is None:
+        with _optimized(text, target) as parsed:
+            code = bytes(_machine(target).emit_object(parsed))
+        disk_cache.write(key, code)
+    return code
 
 
 def optimized_text(module: Module, *, assembly: bool = False) -> str:
@@ -67,12 +77,20 @@ def _optimized(text: str, target: Target) -> Iterator[Any]:
             options.slp_vectorization = True
             options.loop_vectorization = True
             options.loop_unrolling = False
-            with (
-                llvm.create_pass_builder(machine, options) as passes,
-                passes.getModulePassManager() as manager,
-            ):
+            with llvm.create_pass_builder(machine, options) as passes:
+                manager = passes.getModulePassManager()
                 manager.run(parsed, passes)
+                # llvmlite's own `close` finds the base class's empty `_dispose`, and leaks the pipeline.
+                llvm.NewPassManager._dispose(manager)
+                manager.detach()
             yield parsed
+
+
+@functools.cache
+def _compiler_identity() -> str:
+    """All that decides the object code besides its text and target: LLVM, and how this file drives it."""
+    source = pkgutil.get_data(__name__, os.path.basename(__file__))
+    return f"{llvmlite.__version__} {llvm.llvm_version_info} {source!r}"
 
 
 @functools.cache

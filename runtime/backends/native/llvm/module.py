@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from dy2st.runtime.backends.native.llvm.target import Target
@@ -51,6 +51,7 @@ class Module:
         self.exports: list[str] = []
         self.entities: list[str] = []
         self.declarations: dict[str, str] = {}
+        self.imports: dict[str, Callable[[], int]] = {}  # how to find a symbol's address, when linking
 
     def text(self) -> str:
         vector_bits = self.target.vector_bytes * 8

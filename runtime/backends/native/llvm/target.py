@@ -41,6 +41,11 @@ class Target:
         return "fma" in self.features or not self.is_x86
 
     @property
+    def has_masked_loads(self) -> bool:
+        """Elsewhere a masked load works too, but takes a branch for each lane."""
+        return "avx2" in self.features
+
+    @property
     def vector_bytes(self) -> int:
         if self.has_avx512:
             return 64

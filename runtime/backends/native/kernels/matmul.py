@@ -1,0 +1,148 @@
+"""Matrix products: picks the kernel that suits the sizes and strides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dy2st.runtime.backends.native.kernels import lanes
+from dy2st.runtime.backends.native.kernels.gemm import Finish, Operands, gemm, no_finish
+from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, vector_steps
+from dy2st.runtime.backends.native.kernels.matvec import dot_products, scaled_rows
+from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
+
+__all__ = ["Epilogue", "Matrix", "matmul", "numpy_is_faster"]
+
+# Maps the finished lanes at a row and column, under a mask or None, to what is stored there.
+Epilogue: TypeAlias = Callable[[Value, Index, Index, Value | None], Value]
+
+_TINY = 8
+_FEW_ROWS = 4
+
+
+def numpy_is_faster(dtype: np.dtype[Any], m: Index | None, n: Index | None, k: Index | None) -> bool:
+    """BLAS wins on complex matrices, unless they are known to be small."""
+    return dtype.kind == "c" and not (
+        isinstance(m, int) and isinstance(n, int) and isinstance(k, int) and m * n * k <= 4096
+    )
+
+
+def matmul(
+    b: Builder,
+    dtype: np.dtype[Any],
+    m: Index,
+    n: Index,
+    k: Index,
+    left: Matrix,
+    right: Matrix,
+    out: Matrix,
+    epilogue: Epilogue | None = None,
+) -> None:
+    """`out[m, n] = left[m, k] @ right[k, n]`; `out` overlaps neither. An epilogue needs a real dtype."""
+    if m == 0 or n == 0:
+        return
+    left, right, out = _normalized(left, m, k), _normalized(right, k, n), _normalized(out, m, n)
+    finish = no_finish if epilogue is None else block_epilogue(b, Type.of(dtype), n, out, epilogue)
+    if dtype.kind != "f" or k == 0:
+        _plain(b, dtype, m, n, k, left, right, out)
+        finish(0, m, 0, n)
+    elif m != 1 and (n == 1 or (out.column_stride != 1 and out.row_stride == 1)):
+        _real(b, Type.of(dtype), n, m, k, right.T, left.T, out.T, _flipped(finish))
+    else:
+        _real(b, Type.of(dtype), m, n, k, left, right, out, finish)
+
+
+def _normalized(matrix: Matrix, rows: Index, columns: Index) -> Matrix:
+    """The stride of an axis of length one means nothing, so call it contiguous."""
+    return Matrix(
+        matrix.pointer, 1 if rows == 1 else matrix.row_stride, 1 if columns == 1 else matrix.column_stride
+    )
+
+
+def _flipped(finish: Finish) -> Finish:
+    if finish is no_finish:
+        return finish
+    return lambda first_row, rows, first_column, columns: finish(first_column, columns, first_row, rows)
+
+
+def block_epilogue(b: Builder, element: Type, n: Index, out: Matrix, epilogue: Epilogue) -> Finish:
+    """Apply `epilogue` to a block while it is still in cache, in a loop, so its code is written once."""
+    vector = element.vector(1 if n == 1 else b.lanes(element))
+
+    def finish(first_row: Index, rows: Index, first_column: Index, columns: Index) -> None:
+        for row in b.range(first_row, first_row + rows):
+            for offset, mask in vector_steps(b, columns, vector.lanes, compact=True):
+                column = first_column + offset
+                out.store(
+                    b, epilogue(out.load(b, vector, row, column, mask), row, column, mask), row, column, mask
+                )
+
+    return finish
+
+
+def _real(
+    b: Builder,
+    element: Type,
+    m: Index,
+    n: Index,
+    k: Index,
+    left: Matrix,
+    right: Matrix,
+    out: Matrix,
+    finish: Finish,
+) -> None:
+    has_dot_form = n == 1 or (right.row_stride == 1 and right.column_stride != 1)
+    has_few_rows = m == 1 or (at_most(m, _FEW_ROWS) and left.column_stride == 1)
+    deepest_unrolled = _TINY - 1 if has_dot_form and m == 1 else _TINY
+
+    def write_gemm() -> None:
+        gemm(b, element, m, n, k, lambda _: Operands(left, right, out, finish))
+
+    if at_most(m, _TINY) and at_most(n, _TINY) and at_most(k, deepest_unrolled):
+        _unrolled(b, element.vector(n), m, k, left, right, out)
+        finish(0, m, 0, n)
+    elif has_dot_form and isinstance(m, int) and has_few_rows:
+        dot_products(b, element, m, n, k, left, right, out, finish)
+    elif out.column_stride != 1:
+        _plain(b, element.dtype, m, n, k, left, right, out)
+        finish(0, m, 0, n)
+    elif m == 1 and right.column_stride == 1:
+        scaled_rows(b, element, n, k, left, right, out, finish)
+    elif has_dot_form and isinstance(m, Value):
+        with b.if_(m.eq(1)):  # as when decoding a token at a time
+            dot_products(b, element, 1, n, k, left, right, out, finish)
+        with b.else_():
+            write_gemm()
+    else:
+        write_gemm()
+
+
+def _unrolled(b: Builder, row_type: Type, m: int, k: int, left: Matrix, right: Matrix, out: Matrix) -> None:
+    rows = [right.load(b, row_type, step, 0) for step in range(k)]
+    for i in range(m):
+        total = b.const(row_type, 0)  # as in BLAS, a sum of negative zeros is positive
+        for step, row in enumerate(rows):
+            total = b.fma(left.load(b, row_type.element, i, step), row, total)
+        out.store(b, total, i, 0)
+
+
+def _plain(
+    b: Builder, dtype: np.dtype[Any], m: Index, n: Index, k: Index, left: Matrix, right: Matrix, out: Matrix
+) -> None:
+    """Any dtype and strides, a vector of each row of `out` at a time."""
+    is_contiguous = right.column_stride == 1 and out.column_stride == 1 and n != 1
+    count = b.lanes(lanes.part_type(dtype)) if is_contiguous else 1
+    while count > 1 and at_most(n, count // 2):
+        count //= 2
+    for column, mask in vector_steps(b, n, count):
+        for row in b.range(0, m):
+            sums = [b.variable(part) for part in lanes.parts(lanes.constant(b, 0, dtype, count))]
+            for step in b.range(0, k):
+                x: Any = lanes.load_lanes(b, dtype, 1, left.pointer, left.index(row, step))
+                y = lanes.load_lanes(b, dtype, count, right.pointer, right.index(step, column), mask)
+                for total, part in zip(sums, lanes.parts(x & y if dtype.kind == "b" else x * y), strict=True):
+                    total.set(total.get() | part if dtype.kind == "b" else total.get() + part)
+            result = lanes.from_parts(*(total.get() for total in sums))
+            lanes.store_lanes(b, result, out.pointer, out.index(row, column), mask)

@@ -1,0 +1,114 @@
+"""Strided matrices in memory, and the loops that kernels walk them with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeGuard
+
+from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Strides count elements. Only a stride that is the Python number 1 is known to be contiguous."""
+
+    pointer: Value
+    row_stride: Index
+    column_stride: Index
+
+    @property
+    def T(self) -> Matrix:
+        return Matrix(self.pointer, self.column_stride, self.row_stride)
+
+    def index(self, row: Index, column: Index) -> Index:
+        return row * self.row_stride + column * self.column_stride
+
+    def at(self, b: Builder, element: Type, row: Index, column: Index) -> Matrix:
+        """The part that starts at this row and column."""
+        return Matrix(
+            b.offset(self.pointer, element, self.index(row, column)), self.row_stride, self.column_stride
+        )
+
+    def lane_index(self, b: Builder, lanes: int, row: Index, column: Index) -> Index:
+        """Where `lanes` elements along a row lie, in the form that loads and stores take."""
+        first = self.index(row, column)
+        return first if lanes == 1 or self.column_stride == 1 else b.iota(lanes) * self.column_stride + first
+
+    def load(self, b: Builder, type: Type, row: Index, column: Index, mask: Value | None = None) -> Value:
+        if self.column_stride != 1 and mask is None:  # quicker than a gather instruction
+            return b.pack(
+                [b.load(type.element, self.pointer, self.index(row, column + i)) for i in range(type.lanes)]
+            )
+        return b.load(type, self.pointer, self.lane_index(b, type.lanes, row, column), mask)
+
+    def store(self, b: Builder, value: Value, row: Index, column: Index, mask: Value | None = None) -> None:
+        if self.column_stride != 1 and mask is None:
+            for lane in range(value.type.lanes):
+                b.store(b.extract(value, lane), self.pointer, self.index(row, column + lane))
+        else:
+            b.store(value, self.pointer, self.lane_index(b, value.type.lanes, row, column), mask)
+
+
+def ceil_div(size: Index, step: Index) -> Index:
+    return (size + (step - 1)) // step
+
+
+def at_most(size: Index, limit: int) -> TypeGuard[int]:
+    """Whether `size` is known while compiling, and within `limit`."""
+    return isinstance(size, int) and size <= limit
+
+
+def blocks(b: Builder, size: Index, step: int) -> Iterator[tuple[Index, Index]]:
+    """A loop over `size` items in blocks of `step`. Yields each block's start and length."""
+    for start in b.range(0, size, step):
+        yield start, block_length(b, size, start, step)
+
+
+def block_length(b: Builder, size: Index, start: Index, step: int) -> Index:
+    if isinstance(size, int) and (size % step == 0 or size < step):
+        return min(size, step)
+    return b.min(size - start, step)
+
+
+def vector_steps(
+    b: Builder, size: Index, lanes: int, *, compact: bool = False
+) -> Iterator[tuple[Index, Value | None]]:
+    """A loop over `size` items, a vector at a time. Yields each start and mask.
+
+    The body is written twice, for whole vectors and for the rest; `compact` asks for one masked
+    body, where masks are cheap.
+    """
+    rest = size % lanes if lanes > 1 else 0
+    if compact and rest != 0 and b.target.has_avx512:
+        for start in b.range(0, size, lanes):
+            yield start, b.first_lanes(size - start, lanes)
+        return
+    for start in b.range(0, size - rest, lanes):
+        yield start, None
+    if rest != 0:
+        with b.if_(rest > 0):
+            yield size - rest, b.first_lanes(rest, lanes)
+
+
+def transposed(b: Builder, rows: list[Value]) -> list[Value]:
+    """Transpose a square of vectors, whose side is a power of two, by interleaving them repeatedly."""
+    side, half = len(rows), len(rows) // 2
+    low = [lane // 2 + lane % 2 * side for lane in range(side)]
+    high = [lane + half for lane in low]
+    for _ in range(side.bit_length() - 1):
+        rows = [b.shuffle(rows[i], rows[i + half], picks) for i in range(half) for picks in (low, high)]
+    return rows
+
+
+def lane_sums(b: Builder, vectors: list[Value]) -> Value:
+    """The vector whose lane i is the sum of `vectors[i]`. Their count is a power of two."""
+    count = len(vectors)
+    while len(vectors) > 1 or vectors[0].type.lanes > count:
+        # Adding neighbouring lanes halves each run of partial sums, so two vectors fit in one.
+        total = vectors[0].type.lanes * min(len(vectors), 2)
+        pairs = [(vectors[i], vectors[min(i + 1, len(vectors) - 1)]) for i in range(0, len(vectors), 2)]
+        vectors = [
+            b.shuffle(x, y, range(0, total, 2)) + b.shuffle(x, y, range(1, total, 2)) for x, y in pairs
+        ]
+    return vectors[0]

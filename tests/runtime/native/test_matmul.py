@@ -1,0 +1,104 @@
+import ctypes
+
+import numpy as np
+import pytest
+
+from dy2st.runtime.backends.native.kernels.matmul import Matrix, matmul
+from dy2st.runtime.backends.native.llvm import AARCH64, I64, PTR, Builder, compile_object, host_target, load
+
+SIZES = [
+    (1, 1, 1), (3, 3, 3), (4, 4, 4), (8, 1, 8), (1, 1, 1003), (5, 4, 0), (1, 70, 37), (67, 1, 130),
+    (1, 3, 300), (3, 21, 50), (32, 10, 64), (17, 65, 10), (200, 64, 32), (103, 150, 600), (1, 1100, 203),
+]  # fmt: skip
+LAYOUTS = {
+    "C": np.ascontiguousarray,
+    "F": np.asfortranarray,
+    "S": lambda x: np.repeat(np.repeat(x[::-1], 2, 0), 3, 1)[::-2, ::3],
+}
+
+
+def write_product(b, arrays, *, dynamic=False, epilogue=None):
+    left, _, out = arrays
+
+    def body(*arguments):
+        sizes = arguments[3:] if dynamic else (*out.shape, left.shape[1])
+        matrices = [
+            Matrix(p, *(s // x.itemsize for s in x.strides)) for p, x in zip(arguments, arrays, strict=False)
+        ]
+        matmul(b, out.dtype, *sizes, *matrices, epilogue and (lambda *at: epilogue(b, *at)))
+
+    b.define("main", None, [PTR] * 3 + [I64] * 3, body, export=True)
+
+
+def operands(m, n, k, layouts, dtype):
+    """Small whole numbers, so that every order of summation is exact."""
+    rng = np.random.default_rng(0)
+    arrays = [rng.integers(-9, 10, shape).astype(dtype) for shape in ((m, k), (k, n), (m, n))]
+    return [LAYOUTS[layout](array) for layout, array in zip(layouts, arrays, strict=True)]
+
+
+def multiply(arrays, **options):
+    b = Builder()
+    write_product(b, arrays, **options)
+    library = load(b.module)
+    function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)(library.address("main"))
+    function(*(array.ctypes.data for array in arrays), *arrays[2].shape, arrays[0].shape[1])
+    return arrays[2]
+
+
+@pytest.mark.parametrize("layouts", ["CCC", "CFC", "FCC", "FFF", "SSC", "CCS"])
+def test_every_size_and_layout(layouts):
+    for case, size in enumerate(SIZES):
+        arrays = operands(*size, layouts, "fd"[(case + layouts.count("F")) % 2])
+        np.testing.assert_array_equal(multiply(arrays), arrays[0] @ arrays[1], err_msg=str(size))
+
+
+@pytest.mark.parametrize("layouts", ["CCC", "CFC", "FCC"])
+@pytest.mark.parametrize("size", [(1, 70, 37), (5, 4, 0), (0, 3, 2), (103, 150, 600)])
+def test_sizes_known_only_at_run_time(size, layouts):
+    arrays = operands(*size, layouts, np.float32)
+    np.testing.assert_array_equal(multiply(arrays, dynamic=True), arrays[0] @ arrays[1])
+
+
+@pytest.mark.skipif(not host_target().is_x86, reason="limits an x86 processor")
+@pytest.mark.parametrize("cpu", ["sse2", "avx2"])
+def test_narrower_processors(cpu, monkeypatch):
+    if cpu not in host_target().features:
+        pytest.skip(f"no {cpu}")
+    monkeypatch.setenv("DY2ST_TARGET_CPU", cpu)
+    for size, layouts in [
+        ((1, 70, 37), "CCC"),
+        ((67, 1, 130), "CCC"),
+        ((17, 21, 10), "CFC"),
+        ((17, 21, 10), "FCC"),
+    ]:
+        arrays = operands(*size, layouts, np.float32)
+        np.testing.assert_array_equal(multiply(arrays), arrays[0] @ arrays[1])
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.complex64])
+@pytest.mark.parametrize("layouts", ["CCC", "CFC"])
+def test_other_dtypes(dtype, layouts):
+    arrays = operands(5, 19, 7, layouts, dtype)
+    if dtype is np.complex64:
+        arrays[0] *= 1 + 2j
+        arrays[1] *= 3 - 1j
+    np.testing.assert_array_equal(multiply(arrays), arrays[0] @ arrays[1])
+
+
+@pytest.mark.parametrize("size", [(3, 3, 3), (1, 70, 37), (67, 1, 130), (103, 150, 600)])
+@pytest.mark.parametrize("layouts", ["CFC", "CCF"])
+def test_the_epilogue_sees_each_element_once_at_its_position(size, layouts):
+    def epilogue(b, value, row, column, mask):
+        return value * 2 + b.convert(b.iota(value.type.lanes) + (row * 1000 + column), value.type)
+
+    arrays = operands(*size, layouts, np.float64)
+    rows, columns = np.indices(size[:2])
+    expected = arrays[0] @ arrays[1] * 2 + rows * 1000 + columns
+    np.testing.assert_array_equal(multiply(arrays, epilogue=epilogue), expected)
+
+
+def test_compiles_for_aarch64():
+    b = Builder(AARCH64)
+    write_product(b, operands(20, 35, 40, "CFC", np.float32))
+    assert b"tiles" in compile_object(b.module)
