@@ -30,6 +30,12 @@ class Recording:
         # Inputs that every run must be given this same real array for.
         self.bound: dict[Value, np.ndarray[Any, Any]] = {}
         self._traced_bound: dict[int, TracedArray] = {}
+        self.spoiled: list[Storage] = []
+
+    def unspoil(self, kept: int) -> None:
+        """Forget the later entries of `spoiled`, when the writes behind them have been dropped."""
+        while len(self.spoiled) > kept:
+            self.spoiled.pop().stale = None
 
     def bind(self, array: np.ndarray[Any, Any], name: str) -> TracedArray:
         """A long-lived C-ordered array, such as the random state, as an input that the program may write."""

@@ -80,4 +80,6 @@ class Storage:
     def spoil(self, link: Link) -> None:
         if self.outside:
             raise AliasHazard(link)
-        self.stale = link
+        if self.stale is None:
+            self.stale = link
+            self.scope.recording.spoiled.append(self)
