@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
 from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
+
+_WIDEST_SHUFFLED_STEP = 4  # up to here, whole vectors and a shuffle beat a gather or a scatter
 
 
 @dataclass(frozen=True)
@@ -112,3 +114,44 @@ def lane_sums(b: Builder, vectors: list[Value]) -> Value:
             b.shuffle(x, y, range(0, total, 2)) + b.shuffle(x, y, range(1, total, 2)) for x, y in pairs
         ]
     return vectors[0]
+
+
+def unravel(index: Index, sizes: Sequence[Index]) -> list[Index]:
+    """The coordinates of a flat index, in C order."""
+    coordinates: list[Index] = []
+    for size in reversed(sizes[1:]):
+        coordinates.append(0 if size == 1 else index % size)
+        index //= size
+    return [0 if sizes[0] == 1 else index, *reversed(coordinates)] if sizes else []
+
+
+def ravel(coordinates: Sequence[Index], sizes: Sequence[Index]) -> Index:
+    index: Index = 0
+    for coordinate, size in zip(coordinates, sizes, strict=True):
+        index = index * size + coordinate
+    return index
+
+
+def load_every(
+    b: Builder, vector: Type, pointer: Value, first: Index, step: int, start: Index, stop: Index
+) -> Value:
+    """Lane i is `pointer[first + i * step]` if that index is from `start` up to `stop`, and else zero."""
+    if step > _WIDEST_SHUFFLED_STEP:
+        indices = b.iota(vector.lanes) * step + first
+        return b.load(vector, pointer, indices, (indices >= start) & (indices < stop))
+    span = vector.lanes << (step - 1).bit_length()
+    mask = b.first_lanes(stop - first, span) & ~b.first_lanes(start - first, span)
+    return b.shuffle(
+        b.load(vector.vector(span), pointer, first, mask), None, range(0, vector.lanes * step, step)
+    )
+
+
+def store_every(b: Builder, value: Value, pointer: Value, first: Index, step: int, mask: Value) -> None:
+    """Store lane i, if `mask` holds for it, at `pointer[first + i * step]`."""
+    lanes = value.type.lanes
+    if step > _WIDEST_SHUFFLED_STEP:
+        b.store(value, pointer, b.iota(lanes) * step + first, mask)
+        return
+    span = lanes << (step - 1).bit_length()
+    picks = [lane // step if lane % step == 0 and lane // step < lanes else lanes for lane in range(span)]
+    b.store(b.shuffle(value, None, picks), pointer, first, b.shuffle(mask, b.const(mask.type, False), picks))

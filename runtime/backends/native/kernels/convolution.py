@@ -1,0 +1,342 @@
+"""Convolution and its two gradients, as matrix products over a staged copy of the image.
+
+Arrays are contiguous, with the layouts of the `conv` primitives. Weights are read in place.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from dy2st.runtime.backends.native.kernels.gemm import Operands, gemm, no_finish
+from dy2st.runtime.backends.native.kernels.matmul import block_epilogue
+from dy2st.runtime.backends.native.kernels.matrix import (
+    Matrix,
+    block_length,
+    ceil_div,
+    ravel,
+    store_every,
+    unravel,
+    vector_steps,
+)
+from dy2st.runtime.backends.native.kernels.packing import pack
+from dy2st.runtime.backends.native.kernels.staging import Axis, Staging, table
+from dy2st.runtime.backends.native.kernels.threads import parallel_range
+from dy2st.runtime.backends.native.kernels.tiles import (
+    CHUNK_ROWS,
+    Taps,
+    multiply_panel,
+    panel_width,
+    with_panel_columns,
+)
+from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
+
+# Gives room for this many elements, aligned for vectors, until the kernel ends.
+Scratch: TypeAlias = Callable[[Index], Value]
+# Maps finished lanes to what is stored: (lanes, image, channel, flat position in the image, mask).
+Epilogue: TypeAlias = Callable[[Value, Index, Index, Index, Value | None], Value]
+
+_WANTED_TASKS = 8
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """`channels` and `filters` are those of one group. Only the batch may be unknown while compiling."""
+
+    element: Type
+    batch: Index
+    groups: int
+    channels: int
+    filters: int
+    sizes: Sequence[int]
+    counts: Sequence[int]
+    window: Sequence[int]
+    stride: Sequence[int]
+    before: Sequence[int]  # the padding at the start of each axis
+    dilation: Sequence[int]
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.window)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.taps == math.prod(self.stride) == 1 and tuple(self.sizes) == tuple(self.counts)
+
+    def reaches(self, axis: int) -> list[int]:
+        """Where each tap of the first window falls in the input."""
+        return [tap * self.dilation[axis] - self.before[axis] for tap in range(self.window[axis])]
+
+    def input_staging(self) -> Staging:
+        return Staging(
+            [Axis(size, self.counts[i], self.stride[i], self.reaches(i)) for i, size in enumerate(self.sizes)]
+        )
+
+    def group_weights(self, b: Builder, weight: Value, item: Index) -> Matrix:
+        """Filters by channels, at the first tap. An item is one group of one image."""
+        _, group = unravel(item, [self.batch, self.groups])
+        start = b.offset(weight, self.element, group * (self.filters * self.channels * self.taps))
+        return Matrix(start, self.channels * self.taps, self.taps)
+
+
+def convolve(
+    b: Builder,
+    conv: Convolution,
+    x: Value,
+    weight: Value,
+    out: Value,
+    scratch: Scratch,
+    epilogue: Epilogue | None = None,
+) -> None:
+    def weights(item: Index) -> Matrix:
+        return conv.group_weights(b, weight, item)
+
+    product = _Product(b, conv, conv.filters, conv.channels, weights, out, conv.counts, epilogue)
+    if conv.is_pointwise:
+        product.write_pointwise(x)
+    else:
+        staging = conv.input_staging()
+        product.write(staging, x, scratch, [list(enumerate(staging.offsets()))], [1] * len(conv.sizes))
+
+
+def input_gradient(
+    b: Builder,
+    conv: Convolution,
+    grad: Value,
+    weight: Value,
+    out: Value,
+    scratch: Scratch,
+    epilogue: Epilogue | None = None,
+) -> None:
+    """Each phase of the input is reached by some of the taps, and is a convolution of `grad` with those."""
+
+    def weights(item: Index) -> Matrix:
+        return conv.group_weights(b, weight, item).T
+
+    product = _Product(b, conv, conv.channels, conv.filters, weights, out, conv.sizes, epilogue)
+    if conv.is_pointwise:
+        product.write_pointwise(grad)
+        return
+    axes, phases_by_axis = [], []
+    for i, stride in enumerate(conv.stride):
+        phases: list[list[tuple[int, int]]] = [[] for _ in range(stride)]
+        for tap, reach in enumerate(conv.reaches(i)):
+            phases[reach % stride].append((tap, -(reach // stride)))
+        shifts = [shift for phase in phases for _, shift in phase]
+        axes.append(Axis(conv.counts[i], -(-conv.sizes[i] // stride), 1, shifts))
+        phases_by_axis.append(phases)
+    staging = Staging(axes)
+
+    def offsets(taps_and_shifts: Sequence[tuple[int, int]]) -> tuple[int, int]:
+        taps, shifts = zip(*taps_and_shifts, strict=True)
+        return int(np.ravel_multi_index(taps, conv.window)), staging.offset(shifts)
+
+    taps = [[*map(offsets, itertools.product(*phase))] for phase in itertools.product(*phases_by_axis)]
+    product.write(staging, grad, scratch, taps, conv.stride)
+
+
+@dataclass
+class _Product:
+    """For each item, `rows` output channels, each a sum over `depth` input channels and their taps."""
+
+    b: Builder
+    conv: Convolution
+    rows: int
+    depth: int
+    weights: Callable[[Index], Matrix]
+    out: Value
+    sizes: Sequence[int]
+    epilogue: Epilogue | None
+
+    def _finished(self, value: Value, item: Index, row: Index, position: Index, mask: Value | None) -> Value:
+        if self.epilogue is None:
+            return value
+        image, group = unravel(item, [self.conv.batch, self.conv.groups])
+        return self.epilogue(value, image, group * self.rows + row, position, mask)
+
+    def write_pointwise(self, source: Value) -> None:
+        b, element, positions = self.b, self.conv.element, math.prod(self.sizes)
+
+        def operands(item: Index) -> Operands:
+            def epilogue(value: Value, row: Index, column: Index, mask: Value | None) -> Value:
+                return self._finished(value, item, row, column, mask)
+
+            right = Matrix(source, positions, 1).at(b, element, item * self.depth, 0)
+            out = Matrix(self.out, positions, 1).at(b, element, item * self.rows, 0)
+            finish = (
+                no_finish if self.epilogue is None else block_epilogue(b, element, positions, out, epilogue)
+            )
+            return Operands(self.weights(item), right, out, finish)
+
+        gemm(b, element, self.rows, positions, self.depth, operands, self.conv.batch * self.conv.groups)
+
+    def write(
+        self,
+        staging: Staging,
+        source: Value,
+        scratch: Scratch,
+        phases: Sequence[Sequence[tuple[int, int]]],
+        steps: Sequence[int],
+    ) -> None:
+        """Each phase lists its taps, and fills every `steps`-th element of the output along each axis."""
+        b, element, items = self.b, self.conv.element, self.conv.batch * self.conv.groups
+        staged = scratch(staging.elements(items * self.depth))
+        staging.write(b, element, items * self.depth, source, staged)
+        tap_table = table(b, [tap for phase in phases for tap in phase])
+        tap_bounds = table(b, [0, *itertools.accumulate(map(len, phases))])
+        width = panel_width(b, element)
+        chunk_rows = min(self.rows, CHUNK_ROWS)
+        panels, chunks = ceil_div(staging.positions, width), ceil_div(self.rows, chunk_rows)
+        # The larger operand is passed over only once.
+        weights_are_larger = self.rows * self.conv.taps > staging.channel_size
+
+        def write_block(index: Index) -> None:
+            if weights_are_larger:
+                item, chunk, panel, phase = unravel(index, [items, chunks, panels, len(phases)])
+            else:
+                item, panel, chunk, phase = unravel(index, [items, panels, chunks, len(phases)])
+            first_row, first = chunk * chunk_rows, panel * width
+            rows = block_length(b, self.rows, first_row, chunk_rows)
+            first_tap = b.load(I64, tap_bounds, phase)
+            taps = Taps(
+                b.offset(tap_table, I64, first_tap * 2), b.load(I64, tap_bounds, phase + 1) - first_tap
+            )
+            left = self.weights(item).at(b, element, first_row, 0)
+            right = Matrix(staged, staging.channel_size, 1).at(b, element, item * self.depth, first)
+            block = Matrix(b.alloca(element, (chunk_rows + 1) * width, align=64), width, 1)
+
+            def multiply(columns: Index) -> None:
+                multiply_panel(
+                    b, element, rows, columns, self.depth, left, right, block, all_rows=self.rows, taps=taps
+                )
+
+            with_panel_columns(b, staging.positions, first, width, multiply)
+            self._copy_out(staging, block, item, first_row, rows, first, unravel(phase, steps), steps)
+
+        cycles = (
+            chunk_rows * (width // b.lanes(element)) * (self.depth * self.conv.taps // len(phases) // 2 + 4)
+        )
+        parallel_range(b, items * chunks * panels * len(phases), cycles, write_block)
+
+    def _copy_out(
+        self,
+        staging: Staging,
+        block: Matrix,
+        item: Index,
+        first_row: Index,
+        rows: Index,
+        first: Index,
+        phase: Sequence[Index],
+        steps: Sequence[int],
+    ) -> None:
+        """Store the positions of a block that are real outputs, and not the gaps between their lines."""
+        b, element, pitch = self.b, self.conv.element, staging.pitch
+        vector, end = element.vector(b.lanes(element)), b.min(first + block.row_stride, staging.positions)
+        out = Matrix(self.out, math.prod(self.sizes), 1).at(b, element, item * self.rows + first_row, 0)
+        for line in b.range(first // pitch, ceil_div(end, pitch)):
+            places = unravel(line, staging.extents[:-1])
+            coordinates = [place * steps[i] + phase[i] for i, place in enumerate(places)]
+            stop = b.min(end - line * pitch, ceil_div(self.sizes[-1] - phase[-1], steps[-1]))
+            for coordinate, size in zip(coordinates, self.sizes, strict=False):
+                stop = b.select(coordinate < size, stop, 0)
+            for column in b.range(b.max(first - line * pitch, 0), stop, vector.lanes):
+                mask = b.first_lanes(stop - column, vector.lanes)
+                position = ravel([*coordinates, column * steps[-1] + phase[-1]], self.sizes)
+                for row in b.range(0, rows):
+                    value = block.load(b, vector, row, line * pitch + column - first)
+                    value = self._finished(value, item, first_row + row, position, mask)
+                    store_every(b, value, out.pointer, out.index(row, position), steps[-1], mask)
+
+
+def weight_gradient(
+    b: Builder, conv: Convolution, x: Value, grad: Value, out: Value, scratch: Scratch
+) -> None:
+    """Sums (channels x taps) by filters over positions, in a fixed number of partial sums over the batch."""
+    element, items, lanes, width = (
+        conv.element,
+        conv.batch * conv.groups,
+        b.lanes(conv.element),
+        panel_width(b, conv.element),
+    )
+    staging, positions, rows = conv.input_staging(), math.prod(conv.counts), conv.channels * conv.taps
+    padded_filters, padded_positions = (-(-size // lanes) * lanes for size in (conv.filters, positions))
+    panels, chunks = -(-conv.filters // width), -(-rows // CHUNK_ROWS)
+    parts = max(_WANTED_TASKS // (conv.groups * panels * chunks), 1)
+    sizes = [items * padded_positions * padded_filters, parts * conv.groups * rows * padded_filters]
+    flipped = Matrix(scratch(sum(sizes) + staging.elements(items * conv.channels)), padded_filters, 1)
+    partial = Matrix(b.offset(flipped.pointer, element, sizes[0]), padded_filters, 1)
+    staged = b.offset(partial.pointer, element, sizes[1])
+
+    def flip_gradient(item: Index) -> None:
+        source = Matrix(grad, positions, 1).at(b, element, item * conv.filters, 0)
+        pack(
+            b, element, source.T, positions, conv.filters, flipped.at(b, element, item * padded_positions, 0)
+        )
+
+    staging.write(b, element, items * conv.channels, x, staged)
+    parallel_range(b, items, 4 * padded_positions * padded_filters // lanes, flip_gradient)
+
+    lines = enumerate(itertools.product(*map(range, conv.counts[:-1])))
+    line_offsets = [(staging.position([*line, 0]), i * conv.counts[-1] * padded_filters) for i, line in lines]
+    tap_offsets = staging.offsets()
+    row_offsets = [c * staging.channel_size + offset for c in range(conv.channels) for offset in tap_offsets]
+
+    def write_block(index: Index) -> None:
+        part, group, panel, chunk = unravel(index, [parts, conv.groups, panels, chunks])
+        first_row, first_column = chunk * CHUNK_ROWS, panel * width
+        taps = Taps(
+            table(b, line_offsets), len(line_offsets), b.offset(table(b, row_offsets), I64, first_row)
+        )
+        target = partial.at(b, element, (part * conv.groups + group) * rows + first_row, first_column)
+        count, first_image = block_length(b, rows, first_row, CHUNK_ROWS), part * conv.batch // parts
+
+        def multiply(columns: Index) -> None:
+            for row in b.range(0, count):
+                b.zero_bytes(target.at(b, element, row, 0).pointer, columns * element.size)
+            for image in b.range(first_image, (part + 1) * conv.batch // parts):
+                item = image * conv.groups + group
+                left = Matrix(b.offset(staged, element, item * conv.channels * staging.channel_size), 0, 1)
+                right = flipped.at(b, element, item * padded_positions, first_column)
+                multiply_panel(
+                    b,
+                    element,
+                    count,
+                    columns,
+                    conv.counts[-1],
+                    left,
+                    right,
+                    target,
+                    all_rows=rows,
+                    accumulate=1,
+                    taps=taps,
+                )
+
+        with_panel_columns(b, padded_filters, first_column, width, multiply)
+
+    cycles = (
+        ceil_div(conv.batch, parts)
+        * positions
+        * min(rows, CHUNK_ROWS)
+        * min(padded_filters, width)
+        // lanes
+        // 2
+    )
+    parallel_range(b, parts * conv.groups * panels * chunks, cycles, write_block)
+
+    def add_parts(index: Index) -> None:
+        group, row = unravel(index, [conv.groups, rows])
+        target = Matrix(b.offset(out, element, group * conv.filters * rows), 1, rows)
+        for column, mask in vector_steps(b, conv.filters, lanes):
+            total = b.variable(b.const(element.vector(lanes), 0))
+            for part in b.range(0, parts):
+                total.set(
+                    total.get() + partial.load(b, total.type, part * conv.groups * rows + index, column)
+                )
+            target.store(b, total.get(), row, column, mask)
+
+    parallel_range(b, conv.groups * rows, 2 * padded_filters, add_parts)

@@ -1,0 +1,117 @@
+"""A copy of an image in which every tap of a sliding window is a plain shift.
+
+The copy is padded with zeros, and an axis with a stride is split into its phases: the elements
+0, s, 2s, ..., then 1, s + 1, ... Output position p, counted along rows of the same pitch, then
+reads tap t at `p + offset(t)`, so vectors of positions need no unfolding, masks or gathers.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dy2st.runtime.backends.native.kernels.matrix import load_every, ravel, unravel, vector_steps
+from dy2st.runtime.backends.native.kernels.threads import parallel_range
+from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Output position p, below `count`, reads the input at `p * stride + tap`, or zero outside it."""
+
+    size: int
+    count: int
+    stride: int
+    taps: Sequence[int]
+
+    @cached_property
+    def phases(self) -> list[int]:
+        return sorted({tap % self.stride for tap in self.taps})
+
+    @property
+    def lowest_shift(self) -> int:
+        return min(self.taps) // self.stride
+
+    @property
+    def extent(self) -> int:
+        return self.count + max(self.taps) // self.stride - self.lowest_shift
+
+    @property
+    def shared_zeros(self) -> int:
+        """How far the padding that ends one row can double as that which starts the next."""
+        filled = -(-(self.size - self.phases[0]) // self.stride) - self.lowest_shift
+        return max(min(-self.lowest_shift, self.extent - filled, self.extent - self.count), 0)
+
+
+class Staging:
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self.axes, last = axes, axes[-1]
+        self.pitch = last.extent - last.shared_zeros
+        self.extents = [*(axis.extent for axis in axes[:-1]), self.pitch]
+        self.phase_counts = [len(axis.phases) for axis in axes]
+        self.phase_size = math.prod(self.extents) + last.shared_zeros
+        self.channel_size = self.phase_size * math.prod(self.phase_counts)
+        self.positions = self.position([axis.count - 1 for axis in axes]) + 1
+
+    def position(self, coordinates: Sequence[int]) -> int:
+        return sum(coordinate * math.prod(self.extents[i + 1 :]) for i, coordinate in enumerate(coordinates))
+
+    def offset(self, taps: Sequence[int]) -> int:
+        pairs = list(zip(self.axes, taps, strict=True))
+        phase = 0
+        for axis, tap in pairs:
+            phase = phase * len(axis.phases) + axis.phases.index(tap % axis.stride)
+        return phase * self.phase_size + self.position(
+            [tap // axis.stride - axis.lowest_shift for axis, tap in pairs]
+        )
+
+    def offsets(self) -> list[int]:
+        """Of all the taps, in C order."""
+        return [self.offset(taps) for taps in itertools.product(*(axis.taps for axis in self.axes))]
+
+    def elements(self, channels: Index) -> Index:
+        """The room needed. A vector may be read from the very last position."""
+        return channels * self.channel_size + 16
+
+    def write(self, b: Builder, element: Type, channels: Index, source: Value, staged: Value) -> None:
+        """Copy contiguous `source` to `staged`."""
+        vector, sizes = element.vector(b.lanes(element)), [axis.size for axis in self.axes]
+        phase_tables = [table(b, axis.phases) for axis in self.axes]
+        last = self.axes[-1]
+
+        def write_phase(index: Index) -> None:
+            channel, *numbers = unravel(index, [channels, *self.phase_counts])
+            firsts = [
+                b.load(I64, phases, number) + axis.lowest_shift * axis.stride
+                for axis, phases, number in zip(self.axes, phase_tables, numbers, strict=True)
+            ]
+            plane, target = (
+                b.offset(source, element, channel * math.prod(sizes)),
+                b.offset(staged, element, index * self.phase_size),
+            )
+            for row in b.range(0, math.prod(self.extents[:-1])):
+                coordinates: list[Index] = []
+                length: Index = last.size
+                for axis, first, place in zip(
+                    self.axes, firsts, unravel(row, self.extents[:-1]), strict=False
+                ):
+                    coordinates.append(coordinate := first + place * axis.stride)
+                    length = b.select((coordinate >= 0) & (coordinate < axis.size), length, 0)
+                line = b.offset(plane, element, ravel([*coordinates, 0], sizes))
+                for column, mask in vector_steps(b, last.extent, vector.lanes):
+                    loaded = load_every(
+                        b, vector, line, firsts[-1] + column * last.stride, last.stride, 0, length
+                    )
+                    b.store(loaded, target, row * self.pitch + column, mask)
+
+        cycles = 4 * math.prod(self.extents[:-1]) * (last.extent // vector.lanes + 1)
+        parallel_range(b, channels * math.prod(self.phase_counts), cycles, write_phase)
+
+
+def table(b: Builder, numbers: Sequence[int] | Sequence[tuple[int, int]]) -> Value:
+    return b.data(np.array(numbers, np.int64).tobytes())
