@@ -107,7 +107,7 @@ def _prepare_where(condition: Array, x: Array, y: Array) -> list[Array]:
     return [astype(condition, bool), astype(x, dtype), astype(y, dtype)]
 
 
-where = family(
+where: Primitive = family(
     "where",
     np.where,
     _where_dtype,
@@ -196,7 +196,7 @@ absolute = elementwise(
 fabs = elementwise(
     np.fabs, lambda grad, out, x: grad * sign(x), scalar=lambda emit, x: emit.absolute(x), onnx="Abs"
 )
-sign = elementwise(np.sign, scalar=lambda emit, x: emit.sign(x), onnx="Sign")
+sign: Primitive = elementwise(np.sign, scalar=lambda emit, x: emit.sign(x), onnx="Sign")
 square = elementwise(
     np.square, lambda grad, out, x: grad * (2 * x), scalar=lambda emit, x: emit.multiply(x, x)
 )
@@ -206,7 +206,7 @@ reciprocal = elementwise(
     scalar=lambda emit, x: emit.reciprocal(x),
     onnx="Reciprocal",
 )
-conjugate = elementwise(
+conjugate: Primitive = elementwise(
     np.conjugate, lambda grad, out, x: conjugate(grad), scalar=lambda emit, x: emit.conjugate(x)
 )
 maximum = elementwise(
@@ -244,7 +244,7 @@ lcm = elementwise(np.lcm, scalar=lambda emit, x, y: emit.maths("lcm", x, y))
 
 floor = elementwise(np.floor, scalar=lambda emit, x: emit.round("floor", x), onnx="Floor")
 ceil = elementwise(np.ceil, scalar=lambda emit, x: emit.round("ceil", x), onnx="Ceil")
-trunc = elementwise(np.trunc, scalar=lambda emit, x: emit.round("trunc", x))
+trunc: Primitive = elementwise(np.trunc, scalar=lambda emit, x: emit.round("trunc", x))
 rint = elementwise(np.rint, scalar=lambda emit, x: emit.round("rint", x), onnx="Round")
 
 sqrt = elementwise(
@@ -296,7 +296,7 @@ sin = elementwise(
     scalar=lambda emit, x: emit.maths("sin", x, complex_name="csin"),
     onnx="Sin",
 )
-cos = elementwise(
+cos: Primitive = elementwise(
     np.cos,
     lambda grad, out, x: -grad * sin(x),
     scalar=lambda emit, x: emit.maths("cos", x, complex_name="ccos"),
@@ -342,7 +342,7 @@ sinh = elementwise(
     scalar=lambda emit, x: emit.maths("sinh", x, complex_name="csinh"),
     onnx="Sinh",
 )
-cosh = elementwise(
+cosh: Primitive = elementwise(
     np.cosh,
     lambda grad, out, x: grad * sinh(x),
     scalar=lambda emit, x: emit.maths("cosh", x, complex_name="ccosh"),
@@ -375,20 +375,20 @@ arctanh = elementwise(
 
 equal = elementwise(np.equal, scalar=lambda emit, x, y: emit.compare("==", x, y), onnx="Equal")
 not_equal = elementwise(np.not_equal, scalar=lambda emit, x, y: emit.compare("!=", x, y))
-less = elementwise(np.less, scalar=lambda emit, x, y: emit.compare("<", x, y), onnx="Less")
+less: Primitive = elementwise(np.less, scalar=lambda emit, x, y: emit.compare("<", x, y), onnx="Less")
 less_equal = elementwise(
     np.less_equal, scalar=lambda emit, x, y: emit.compare("<=", x, y), onnx="LessOrEqual"
 )
-greater = elementwise(np.greater, scalar=lambda emit, x, y: emit.compare(">", x, y), onnx="Greater")
+greater: Primitive = elementwise(np.greater, scalar=lambda emit, x, y: emit.compare(">", x, y), onnx="Greater")
 greater_equal = elementwise(
     np.greater_equal, scalar=lambda emit, x, y: emit.compare(">=", x, y), onnx="GreaterOrEqual"
 )
-isnan = elementwise(np.isnan, scalar=lambda emit, x: emit.isnan(x), onnx="IsNaN")
+isnan: Primitive = elementwise(np.isnan, scalar=lambda emit, x: emit.isnan(x), onnx="IsNaN")
 isinf = elementwise(np.isinf, scalar=lambda emit, x: emit.isinf(x), onnx="IsInf")
 isfinite = elementwise(np.isfinite, scalar=lambda emit, x: emit.isfinite(x))
 signbit = elementwise(np.signbit, scalar=lambda emit, x: emit.signbit(x))
 logical_and = elementwise(np.logical_and, scalar=lambda emit, x, y: emit.truth(x) & emit.truth(y), onnx="And")
-logical_or = elementwise(np.logical_or, scalar=lambda emit, x, y: emit.truth(x) | emit.truth(y), onnx="Or")
+logical_or: Primitive = elementwise(np.logical_or, scalar=lambda emit, x, y: emit.truth(x) | emit.truth(y), onnx="Or")
 logical_xor = elementwise(np.logical_xor, scalar=lambda emit, x, y: emit.truth(x) ^ emit.truth(y), onnx="Xor")
 logical_not = elementwise(np.logical_not, scalar=lambda emit, x: ~emit.truth(x), onnx="Not")
 

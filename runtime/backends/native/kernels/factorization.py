@@ -171,6 +171,10 @@ def _eliminate_in_place(
         pivot = work.load(b, F64, k, k)
         product.set(_unless_out_of_range(b, product.get() * pivot))
         _subtract_rows(b, work, (k + 1, n), (k + 1, width), k, work, 1 / pivot)
+
+    for k in b.range(n - 1, -1, -1):
+        _scale_row(b, work, k, sides, 1 / work.load(b, F64, k, k))
+        _subtract_rows(b, work, (0, k), sides, k, work)
     b.store(product.get(), det)
     b.store(b.const(BOOL, True), is_sound)
 
