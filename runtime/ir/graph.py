@@ -226,3 +226,12 @@ class Program:
 
     def __str__(self) -> str:
         return format_program(self)
+
+    def _repr_svg_(self) -> str | None:
+        from dy2st.runtime.io.pictures import notebook_svg
+
+        return notebook_svg(self)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        picture = self._repr_svg_()
+        return {"text/plain": str(self)} | ({"image/svg+xml": picture} if picture else {})
