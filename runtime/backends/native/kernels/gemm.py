@@ -10,7 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, block_length, blocks, ceil_div
+from dy2st.runtime.backends.native.kernels.matrix import (
+    Matrix,
+    at_most,
+    block_length,
+    blocks,
+    ceil_div,
+    vector_steps,
+)
 from dy2st.runtime.backends.native.kernels.packing import pack
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
 from dy2st.runtime.backends.native.kernels.tiles import (
@@ -26,6 +33,7 @@ Finish: TypeAlias = Callable[[Index, Index, Index, Index], None]
 
 _PANEL_DEPTH = 512  # a panel then takes at most 128 KiB, and stays in the second-level cache
 _TASK_ROWS = 96  # at least, to pay for the task's own copy of its panel
+_MOST_TASK_ROWS = 384
 _WANTED_TASKS = 8
 _NEAR_BYTES = 128 << 10  # an operand this small is cheap to read with any stride
 
@@ -38,7 +46,7 @@ def no_finish(first_row: Index, rows: Index, first_column: Index, columns: Index
 class Operands:
     left: Matrix
     right: Matrix
-    out: Matrix  # its rows are contiguous
+    out: Matrix
     finish: Finish = no_finish
 
 
@@ -77,10 +85,10 @@ def gemm(
 def _task_rows(m: Index, panels: Index) -> int:
     """Rows are shared out only when there are too few panels to keep the threads busy."""
     if not isinstance(m, int):
-        return 4 * _TASK_ROWS
+        return _MOST_TASK_ROWS
     wanted = -(-_WANTED_TASKS // max(panels, 1)) if isinstance(panels, int) else 1
-    count = min(wanted, m // _TASK_ROWS) // 2 * 2
-    return -(-m // (count * 8)) * 8 if count else max(m, 1)
+    count = max(min(wanted, m // _TASK_ROWS) // 2 * 2, -(-m // _MOST_TASK_ROWS))
+    return -(-m // (count * 8)) * 8 if count > 1 else max(m, 1)
 
 
 class _Sweep:
@@ -100,21 +108,31 @@ class _Sweep:
 
     def write(self, first_column: Index, columns: Index) -> None:
         b, element, finish = self.b, self.element, self.operands.finish
-        is_chunked = self.copies_left or finish is not no_finish
+        out = self.operands.out.at(b, element, self.first_row, first_column)
+        is_direct, width = out.column_stride == 1, panel_width(b, element)
+        sums = out if is_direct else Matrix(b.alloca(element, _MOST_TASK_ROWS * width, align=64), width, 1)
+        is_chunked = self.copies_left or finish is not no_finish or not is_direct
         for first, depth in blocks(b, b.max(self.k, 1), self.depth_step):
             depth = b.min(depth, self.k)  # an empty sum still has to write its zeros
             right = self._right(first, depth, first_column, columns)
             for offset, rows in blocks(b, self.rows, CHUNK_ROWS) if is_chunked else [(0, self.rows)]:
-                row = self.first_row + offset
-                left, out = (
-                    self._left(row, rows, first, depth),
-                    self.operands.out.at(b, element, row, first_column),
-                )
+                row, block = self.first_row + offset, sums.at(b, element, offset, 0)
+                left = self._left(row, rows, first, depth)
                 multiply_panel(
-                    b, element, rows, columns, depth, left, right, out, all_rows=self.m, accumulate=first
+                    b, element, rows, columns, depth, left, right, block, all_rows=self.m, accumulate=first
                 )
                 with b.if_(first + depth >= self.k):
+                    if not is_direct:
+                        self._store_by_columns(block, rows, columns, out.at(b, element, offset, 0))
                     finish(row, rows, first_column, columns)
+
+    def _store_by_columns(self, block: Matrix, rows: Index, columns: Index, out: Matrix) -> None:
+        b, element = self.b, self.element
+        flipped = Matrix(b.alloca(element, panel_width(b, element) * CHUNK_ROWS, align=64), CHUNK_ROWS, 1)
+        pack(b, element, block.T, columns, rows, flipped)
+        for column in b.range(0, columns):
+            for row, mask in vector_steps(b, rows, self.lanes, compact=True):
+                out.T.store(b, flipped.load(b, element.vector(self.lanes), column, row), column, row, mask)
 
     def _is_near(self, stride: Index) -> bool:
         return at_most(self.depth_step * stride * self.element.size, _NEAR_BYTES)

@@ -105,18 +105,25 @@ def _real(
         finish(0, m, 0, n)
     elif has_dot_form and isinstance(m, int) and has_few_rows:
         dot_products(b, element, m, n, k, left, right, out, finish)
-    elif out.column_stride != 1:
-        _plain(b, element.dtype, m, n, k, left, right, out)
-        finish(0, m, 0, n)
-    elif m == 1 and right.column_stride == 1:
+    elif m == 1 and right.column_stride == 1 and out.column_stride == 1:
         scaled_rows(b, element, n, k, left, right, out, finish)
     elif has_dot_form and isinstance(m, Value):
         with b.if_(m.eq(1)):  # as when decoding a token at a time
             dot_products(b, element, 1, n, k, left, right, out, finish)
         with b.else_():
             write_gemm()
+    elif has_dot_form and _is_cheaper_transposed(b, element, m, n, k):
+        gemm(b, element, n, m, k, lambda _: Operands(right.T, left.T, out.T, _flipped(finish)))
     else:
         write_gemm()
+
+
+def _is_cheaper_transposed(b: Builder, element: Type, m: Index, n: Index, k: Index) -> bool:
+    """For a few rows times large transposed weights: transpose the rows and the result instead."""
+    if not (at_most(m, 128) and isinstance(n, int) and isinstance(k, int)):
+        return False
+    idle_lanes = -m % b.lanes(element)
+    return idle_lanes <= 8 and min(n, k) >= 4 * m
 
 
 def _unrolled(b: Builder, row_type: Type, m: int, k: int, left: Matrix, right: Matrix, out: Matrix) -> None:

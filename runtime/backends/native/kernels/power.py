@@ -7,10 +7,12 @@ from fractions import Fraction
 
 from dy2st.runtime.backends.native.kernels import coefficients, exponential
 from dy2st.runtime.backends.native.kernels.floats import (
+    LN2,
     at_least,
     at_most,
     libm,
     polynomial,
+    power_of_two,
     round_product,
     split,
     with_rare_path,
@@ -44,18 +46,35 @@ def float_power(b: Builder, base: Value, exponent: Value, *, on_scalars: bool) -
         return libm(b, "pow", base, exponent)  # its tables give it the lower latency
 
     size = b.intrinsic("fabs", base)
-    if base.type.bits == 32:
-        product = exponential.log2(b, b.convert(size, F64)) * b.convert(exponent, F64)
-        result = b.convert(exponential.exp2(b, product), F32)
-    else:
-        result = _positive_power(b, size, exponent)
-    result = b.select(size.eq(0), b.select(exponent > 0, size, math.inf), result)
+    result = (_single_power if base.type.bits == 32 else _double_power)(b, size, exponent)
+    is_moderate = (size < math.inf) & (b.intrinsic("fabs", exponent) < 1e18)
+
+    def write_rare() -> Value:
+        signed = _with_sign_of_base(b, base, exponent, result)
+        return with_rare_path(b, signed, ~is_moderate, lambda: libm(b, "pow", base, exponent))
+
+    return with_rare_path(b, result, ~(is_moderate & (base > 0)), write_rare)
+
+
+def _with_sign_of_base(b: Builder, base: Value, exponent: Value, size: Value) -> Value:
+    """The power of a base that is zero or negative, from that of its absolute value."""
+    size = b.select(base.eq(0), b.select(exponent > 0, b.const(base.type, 0), math.inf), size)
     is_whole = b.intrinsic("trunc", exponent).eq(exponent)
     is_odd = is_whole & b.intrinsic("trunc", exponent * 0.5).ne(exponent * 0.5)
-    result = b.select(is_odd, b.intrinsic("copysign", result, base), result)
-    result = b.select((base < 0) & ~is_whole, math.nan, b.select(exponent.eq(0), 1, result))
-    is_usual = (size < math.inf) & (b.intrinsic("fabs", exponent) < 1e18)
-    return with_rare_path(b, result, ~is_usual, lambda: libm(b, "pow", base, exponent))
+    result = b.select(is_odd, b.intrinsic("copysign", size, base), size)
+    return b.select((base < 0) & ~is_whole, math.nan, b.select(exponent.eq(0), 1, result))
+
+
+def _single_power(b: Builder, base: Value, exponent: Value) -> Value:
+    """In doubles, with polynomials only as long as a float32 result needs."""
+    f, whole = (b.convert(part, F64) for part in exponential.decompose(b, base))
+    s = f / (f + 2)
+    series = polynomial(b, s * s, [2, 2 / 3, *coefficients.LOG_TAIL[32]])
+    product = b.fma(whole, float(LN2), s * series) * b.convert(exponent, F64)
+    product = at_most(b, at_least(b, product, -110), 110)
+    whole, integer = round_product(b, product, exponential.LOG2_E)
+    r = b.fma(whole, -float(LN2), product)
+    return b.convert(polynomial(b, r, [1, 1, *coefficients.EXP[32]]) * power_of_two(b, integer), F32)
 
 
 def _whole_power(b: Builder, base: Value, exponent: int) -> Value:
@@ -110,7 +129,7 @@ def _long_log(b: Builder, x: Value) -> tuple[Value, Value]:
     return _exact_sum(total, b.fma(whole, low, first_error + second_error) + rest)
 
 
-def _positive_power(b: Builder, base: Value, exponent: Value) -> Value:
+def _double_power(b: Builder, base: Value, exponent: Value) -> Value:
     """Within one ULP, so that results which a double can hold are exact."""
     logarithm, logarithm_rest = _long_log(b, base)
     product, rest = _exact_product(b, logarithm, exponent)
