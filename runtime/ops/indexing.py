@@ -87,7 +87,7 @@ def _index_vjp(grad: Array, out: Array, x: Array, *operands: Array, key: Key) ->
 # Always a view, a 0-d one too. Negative positions count from the end, and slices are clamped.
 index = Primitive(
     "index",
-    lambda x, *operands, key: x[(*python_key(key, operands), ...)],
+    lambda x, *operands, key: x[(*python_key(key, [*map(operator.index, operands)]), ...)],
     _infer_index,
     vjp=[_index_vjp],
     raises=_index_raises,
