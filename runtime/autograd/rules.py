@@ -37,8 +37,9 @@ def pull_back(
     if rules is None:
         if primitive in PIECEWISE_CONSTANT:
             return [ops.zeros_like(operands[position]) for position in positions]
+        name = attrs["function"] if primitive is ops.library_call else attrs.get("label", primitive.name)
         raise GradientError(
-            f"`{primitive.name}` has no gradient. Apply it to a `detach()`ed Tensor, "
+            f"`{name}` has no gradient. Apply it to a `detach()`ed Tensor, "
             "or give it one with `custom_gradient`."
         )
     if callable(rules):

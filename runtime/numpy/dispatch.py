@@ -1,26 +1,41 @@
-"""How NumPy calls on traced values and Tensors reach our versions of the functions."""
+"""The entry points through which NumPy calls reach traced values and Tensors."""
 
+import importlib
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from dy2st.runtime import ops
+Function = Callable[..., Any]
 
 
-def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if isinstance(function, np.ufunc) and function in ops.BY_UFUNC and not kwargs:
-        return ops.BY_UFUNC[function](*args)
-    if function is np.matmul:
-        return ops.matmul(*args)
-    raise ops.NotTraceable(f"`{function.__name__}` is not captured")
+@cache
+def _routing() -> Any:
+    """Loaded on first use: it is large, and it imports the traced values that import this module."""
+    return importlib.import_module("dy2st.runtime.numpy.routing")
+
+
+def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What `function(*args, **kwargs)` gives, with traced values in place of arrays and numbers."""
+    return _routing().call(function, args, kwargs)
+
+
+def handles(function: Any) -> bool:
+    """Whether `call` knows this callable. All that it knows are pure but for writes to their arguments."""
+    return bool(_routing().handles(function))
+
+
+def apply(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Like `call`, but Tensors give Tensors even where NumPy would have converted them to ndarrays."""
+    return _routing().apply(function, args, kwargs)
 
 
 class NumpyProtocols:
     __slots__ = ()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+        return apply(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call(function, args, kwargs)
+        return apply(function, args, kwargs)

@@ -7,6 +7,7 @@ Each takes ndarrays, traced values and Tensors alike, so code written with them 
 from dy2st.runtime.ops.control import *
 from dy2st.runtime.ops.convolution import *
 from dy2st.runtime.ops.elementwise import *
+from dy2st.runtime.ops.external import *
 from dy2st.runtime.ops.gradients import *
 from dy2st.runtime.ops.indexing import *
 from dy2st.runtime.ops.linalg import *
@@ -16,4 +17,5 @@ from dy2st.runtime.ops.primitive import *
 from dy2st.runtime.ops.random import *
 from dy2st.runtime.ops.reductions import *
 from dy2st.runtime.ops.shapes import *
+from dy2st.runtime.ops.sorting import *
 from dy2st.runtime.ops.subscripts import *

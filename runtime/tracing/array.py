@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, ListType, Shape, Value
-from dy2st.runtime.numpy.methods import ArrayMethods
+from dy2st.runtime.numpy.methods import ArrayMethods, missing_attribute
+from dy2st.runtime.numpy.nests import map_leaves
 from dy2st.runtime.ops import Array, NotTraceable, Path, Primitive, Step
 from dy2st.runtime.tracing.layout import reshape_is_view
 from dy2st.runtime.tracing.number import TracedNumber
@@ -94,23 +95,24 @@ class TracedArray(Traced, ArrayMethods):
         return wrap(self.value)
 
     def __getitem__(self, subscript: Any) -> Array:
-        parsed = ops.parse(self, subscript)
+        parsed = ops.parse(self, _without_tensors(subscript))
         part = ops.read(self, parsed)
         return part.as_scalar() if parsed.is_element else part
 
     def __setitem__(self, subscript: Any, value: Array) -> None:
         self._require_writeable()
+        subscript, value = _without_tensors((subscript, value))
         if (
             _is_whole_mask(self, subscript)
             and not isinstance(value, list | tuple)
             and not ops.static_shape(value)
         ):
             ops.check_mask(self, subscript, 0)
-            subscript, value = ..., ops.where(subscript, _assignable(value, self.dtype), self)
+            subscript, value = ..., ops.where(subscript, assignable(value, self.dtype), self)
         parsed = ops.parse(self, subscript)
         if isinstance(value, TracedArray) and value.storage is self.storage and self._is_part(parsed, value):
             return  # The store that ends `x[a:b] += y`, which has written already.
-        self.store(ops.lay_out(self, parsed, _assignable(value, self.dtype)), parsed.path, parsed.operands)
+        self.store(ops.lay_out(self, parsed, assignable(value, self.dtype)), parsed.path, parsed.operands)
 
     def _is_part(self, parsed: ops.Subscript, view: TracedArray) -> bool:
         operands = (*self.operands, *map(value_of, parsed.operands))
@@ -124,7 +126,7 @@ class TracedArray(Traced, ArrayMethods):
         """Write `value`, which has this dtype, to the part that `path` leads to."""
         self._require_writeable()
         scope, storage = current_scope(), self.storage
-        values = [value_of(value), *self.operands, *map(value_of, operands)]
+        values = [value_of(_without_tensors(value)), *self.operands, *map(value_of, operands)]
         storage.note_write()
         attrs: dict[str, Any] = {"path": _writing_path(self.path + path), "mode": mode}
         if storage.outside:
@@ -165,6 +167,11 @@ class TracedArray(Traced, ArrayMethods):
     def __repr__(self) -> str:
         return f"<traced {self.type}>"
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise missing_attribute(self.python_type, name)
+
 
 class TracedScalar(TracedArray):
     """A NumPy scalar. It cannot be written to, so `s += 1` makes a new one."""
@@ -185,6 +192,11 @@ class TracedScalar(TracedArray):
         raise TypeError(f"'numpy.{self.dtype.type.__name__}' object does not support item assignment")
 
 
+def _without_tensors(nest: Any) -> Any:
+    """An ndarray takes only the contents of a Tensor that subscripts it or is stored in it."""
+    return map_leaves(lambda x: x.numpy() if isinstance(x, ops.Wrapper) else x, nest)
+
+
 def _writing_path(path: Path) -> Path:
     """Leave out steps that take the whole array as it is."""
     whole = ops.Slice()
@@ -200,12 +212,12 @@ def _is_whole_mask(x: TracedArray, subscript: Any) -> bool:
     return isinstance(subscript, TracedArray) and subscript.dtype.kind == "b" and subscript.ndim == x.ndim
 
 
-def _assignable(value: Array, dtype: np.dtype[Any]) -> Array:
+def assignable(value: Array, dtype: np.dtype[Any]) -> Array:
     """NumPy stores a scalar in a signed integer array by way of `int()`, which can raise."""
     if isinstance(value, list | tuple | range):
         kind = type(value) if not isinstance(value, range) else list
-        return (list if kind is list else tuple)(_assignable(part, dtype) for part in value)
-    if not isinstance(value, Traced):
+        return (list if kind is list else tuple)(assignable(part, dtype) for part in value)
+    if not isinstance(value, Traced | ops.Wrapper):
         if isinstance(value, np.ndarray):
             return value
         converted = np.zeros(1, dtype)

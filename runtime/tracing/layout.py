@@ -32,6 +32,16 @@ def is_contiguous(x: TracedArray) -> bool:
     return True
 
 
+def contiguity(x: TracedArray) -> bool | None:
+    """NumPy's C_CONTIGUOUS flag, or None if that cannot be told while recording."""
+    if not x.storage.c_ordered:
+        return None
+    if is_contiguous(x):
+        return True
+    stand_in = _stand_in(x)
+    return None if stand_in is None else stand_in.flags.c_contiguous
+
+
 def gives_c_order(x: TracedArray) -> bool:
     """Whether NumPy's results follow C order when this is an operand."""
     if x.ndim < 2:

@@ -6,13 +6,14 @@ An int is held as an int64. Where Python would go past that, the program raises 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import Shape, Value
 from dy2st.runtime.numpy.dispatch import NumpyProtocols
+from dy2st.runtime.numpy.methods import missing_attribute
 from dy2st.runtime.ops import Array, NotTraceable, NumberRangeError
 from dy2st.runtime.tracing.scope import Traced, value_of
 
@@ -240,3 +241,8 @@ class TracedNumber(Traced, NumpyProtocols):
 
     def __repr__(self) -> str:
         return f"<traced Python {self.python_type.__name__}>"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise missing_attribute(self.python_type, name)

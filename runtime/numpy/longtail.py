@@ -1,0 +1,131 @@
+"""Record a call of the real function, for a function or arguments that no composite takes."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from dy2st.runtime import ops
+from dy2st.runtime.ir import ArrayType, Shape, constant
+from dy2st.runtime.numpy.nests import leaves, map_leaves
+from dy2st.runtime.numpy.standins import has_unknown_size, is_constant, probe
+from dy2st.runtime.numpy.values import (
+    NUMBERS,
+    as_ndarray,
+    as_number,
+    raw,
+    scalar_if_0d,
+    shadowing,
+    stack_list,
+    with_unknown_layout,
+    write,
+)
+from dy2st.runtime.ops import Array, NotTraceable
+from dy2st.runtime.ops.catalog import FUNCTIONS, Sizes, name_of, writes_first_argument
+from dy2st.runtime.ops.templates import write_template
+from dy2st.runtime.tracing import TracedList, value_of
+
+# These give real results when no eigenvalue is complex.
+_COMPLEX_ONLY = ("numpy.linalg.eig", "numpy.linalg.eigvals")
+
+
+def display_name(function: Any) -> str:
+    return name_of(function) or str(getattr(function, "__name__", function))
+
+
+def traced_leaves(call: Any) -> list[Array]:
+    """The arguments whose contents are not known yet."""
+    return [x for x in map(raw, leaves(call)) if not is_constant(x)]
+
+
+def without_lists(call: Any) -> Any:
+    return map_leaves(lambda x: stack_list(x) if isinstance(x, TracedList) else x, call)
+
+
+def types_of(example: Any, sizes_vary: Callable[[int], bool]) -> tuple[ArrayType, ...]:
+    """The type of each leaf of a result. `sizes_vary` is asked about each leaf's place."""
+    types = []
+    for place, leaf in enumerate(ops.result_leaves(example)):
+        if type(leaf) not in (*NUMBERS, np.ndarray) and not isinstance(leaf, np.generic):
+            raise NotTraceable(f"a program cannot hold a result of type {type(leaf).__name__}")
+        dtype = value_of(constant(0, np.asarray(leaf).dtype).constant).dtype
+        shape: Shape = np.shape(leaf)
+        types.append(ArrayType((None,) * len(shape) if sizes_vary(place) else shape, dtype))
+    return tuple(types)
+
+
+def rebuild(example: Any, results: Iterator[Array]) -> Any:
+    """The results in the example's nest, each as the kind of object that the example has there."""
+
+    def like(leaf: Any) -> Any:
+        if leaf is None:
+            return None
+        result = next(results)
+        if type(leaf) in NUMBERS:
+            return as_number(result)
+        if isinstance(leaf, np.generic):
+            return scalar_if_0d(result)
+        return as_ndarray(result) if leaf.flags.c_contiguous else with_unknown_layout(result)
+
+    return map_leaves(like, example)
+
+
+def _sizes_vary(name: str, call: Any) -> Callable[[int], bool]:
+    traced, sizes = traced_leaves(call), FUNCTIONS.get(name, Sizes.SHAPES)
+    counts = [x for x in traced if x.dtype.kind in "biu" and (sizes is Sizes.COUNTS or not x.ndim)]
+    all_vary = (
+        sizes is Sizes.DATA
+        or any(map(has_unknown_size, traced))
+        or bool(counts)
+        or not any(x.ndim for x in traced)
+        or ("histogram" in name and any(isinstance(x, str) for x in leaves(call)))
+    )
+    # A least-squares fit gives no residuals when its matrix is short of rank.
+    has_residuals = name.endswith(("lstsq", "fit"))
+    return lambda place: all_vary or (has_residuals and place == 1)
+
+
+def _refuse_data_dependent_types(name: str, args: Any, kwargs: dict[str, Any]) -> None:
+    if kwargs.get("overwrite_input"):
+        raise NotTraceable(f"`{name}` is allowed to overwrite its input")
+    if name in _COMPLEX_ONLY and all(x.dtype.kind != "c" for x in traced_leaves((args, kwargs))):
+        raise NotTraceable(f"whether `{name}` gives real or complex numbers depends on the data")
+    for key, x in kwargs.items():
+        if not is_constant(raw(x)) and not x.ndim and x.dtype.kind == "b":
+            raise NotTraceable(f"the option `{key}` of `{name}` depends on the data")
+
+
+def record_call(function: Any, args: Any, kwargs: dict[str, Any], failure: Exception | None) -> Any:
+    """`failure` is what the composite raised, if there is one."""
+    name = name_of(function)
+    example, given = probe(display_name(function), function, (args, kwargs), failure)
+    if name is None:
+        if isinstance(failure, NotTraceable):
+            raise failure
+        raise NotTraceable(f"`{display_name(function)}` is not captured with these arguments") from failure
+    call = args, kwargs = without_lists((args, kwargs))
+    _refuse_data_dependent_types(name, args, kwargs)
+    text, operands = write_template(args, kwargs)
+    if writes_first_argument(name):
+        if not args:
+            raise NotTraceable(f"`{name}` is captured only when its target is given by position")
+        types: tuple[ArrayType, ...] = (raw(args[0]).type,)
+        write(args[0], *ops.library_call(*operands, function=name, arguments=text, types=types))
+        return None
+    if isinstance(function, np.ufunc) and function.signature is None and set(kwargs) <= {"dtype"}:
+        shape = ops.broadcast_shapes(*(ops.static_shape(ops.stack_nested(x)) for x in args))
+        types = tuple(type._replace(shape=shape) for type in types_of(example, lambda place: False))
+    else:
+        types = types_of(example, _sizes_vary(name, call))
+    result = rebuild(example, iter(ops.library_call(*operands, function=name, arguments=text, types=types)))
+    for leaf, sample in zip(leaves(result), leaves(example), strict=True):
+        for source, stand_in in zip(leaves(call), leaves(given), strict=False):
+            if _may_be_view(name, sample, stand_in):
+                shadowing(leaf, source)
+    return result
+
+
+def _may_be_view(name: str, result: Any, argument: Any) -> bool:
+    if not isinstance(result, np.ndarray) or not isinstance(argument, np.ndarray):
+        return False
+    return name == "numpy.trim_zeros" or result is argument or np.may_share_memory(result, argument)

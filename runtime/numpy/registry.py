@@ -1,0 +1,40 @@
+"""The table from NumPy's functions to the composites that stand in for them.
+
+A composite takes NumPy's own parameters, less `out` and any that it does not support. When it fails, for
+whatever reason, the real function is asked whether the call was wrong; if not, the program calls that.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Composite(NamedTuple):
+    function: Callable[..., Any]
+    # It runs even on constants, and its result is left as it is: it gives views, writes to an argument,
+    # reads only types, or makes an array that is cheaper to compute than to store.
+    direct: bool
+    # A result with no axes stays a 0-d array, where most functions give a NumPy scalar.
+    keeps_0d: bool
+
+
+class Unsupported(Exception):
+    """A composite leaves these arguments to the real function."""
+
+
+COMPOSITES: dict[Any, Composite] = {}
+
+
+def implements(*targets: Any, direct: bool = False, keeps_0d: bool = False) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        for target in targets:
+            COMPOSITES[target] = Composite(function, direct, keeps_0d)
+        return function
+
+    return register
+
+
+def supported(condition: Any) -> None:
+    if not condition:
+        raise Unsupported

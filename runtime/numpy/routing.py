@@ -1,0 +1,283 @@
+"""Decide how a NumPy call is carried out: by a composite, at once on constants, or by the real function."""
+
+import contextlib
+import inspect
+import operator
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dy2st.runtime import ops
+from dy2st.runtime.ir import ArrayType
+from dy2st.runtime.numpy import composites
+from dy2st.runtime.numpy.longtail import display_name, record_call
+from dy2st.runtime.numpy.nests import leaves, map_leaves
+from dy2st.runtime.numpy.registry import COMPOSITES, Composite, Unsupported, supported
+from dy2st.runtime.numpy.standins import is_constant, probe, run_for_real, stand_ins
+from dy2st.runtime.numpy.values import (
+    NUMBERS,
+    as_ndarray,
+    expect_sizes,
+    raw,
+    scalar_if_0d,
+    shadowing,
+    with_unknown_layout,
+    write,
+)
+from dy2st.runtime.ops import NotTraceable, Wrapper, recorder
+from dy2st.runtime.ops.catalog import name_of, writes_first_argument
+from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, lift
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+# What a real function may be given while recording: using these runs none of the user's code.
+_INERT = (*NUMBERS, str, bytes, range, type, np.dtype, np.generic, np.ndarray, np.ufunc, Traced, Wrapper)
+_NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
+
+
+def handles(function: Any) -> bool:
+    if not isinstance(function, type | np.ufunc) and not inspect.isroutine(function):
+        return isinstance(function, type(np.sum)) and _is_known(function)
+    if inspect.ismethod(function):
+        return False
+    return _is_known(function)
+
+
+def _is_known(function: Any) -> bool:
+    return function in COMPOSITES or function in composites.PURE or name_of(function) is not None
+
+
+class _Dispatched(BaseException):
+    pass
+
+
+class _Witness:
+    """Takes a Tensor's place, to see whether NumPy hands the call over or converts its argument."""
+
+    def __array_function__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise _Dispatched
+
+    __array_ufunc__ = __array_function__
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError
+
+
+def _reaches_tensors(function: Any, args: Args, kwargs: Kwargs) -> bool:
+    def replace(x: Any) -> Any:
+        return _Witness() if isinstance(x, Wrapper) else None if isinstance(x, Traced) else x
+
+    try:
+        with contextlib.suppress(Exception):
+            run_for_real(function, *map_leaves(replace, (args, kwargs)))
+    except _Dispatched:
+        return True
+    return False
+
+
+def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    if function is operator.getitem:
+        function, args = composites.subscript_helper(args[0]), args[1:]
+    has_tensors = any(isinstance(x, Wrapper) for x in leaves((args, kwargs)))
+    if has_tensors and not _reaches_tensors(function, args, kwargs):
+        args, kwargs = map_leaves(lambda x: x.numpy() if isinstance(x, Wrapper) else x, (args, kwargs))
+    return apply(function, args, kwargs)
+
+
+def apply(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    is_ufunc = type(function) is np.ufunc
+    if is_ufunc and not kwargs and function in ops.BY_UFUNC and _all_operands(args, function.nin):
+        return ops.BY_UFUNC[function](*args)
+    if kwargs:
+        kwargs = {key: x for key, x in kwargs.items() if x is not _NO_VALUE}
+    recording = recorder.get() is not None
+    if recording:
+        _require_inert(function, args, kwargs)
+    if "out" in kwargs or len(args) > _out_position(function):
+        args, kwargs, out = _split_out(function, args, kwargs)
+        if out is not None:
+            return _compute_into(function, args, kwargs, out)
+    composite = COMPOSITES.get(function) or composites.for_ufunc(function)
+    direct = composite is not None and composite.direct
+    if recording and not direct and _runs_at_once(function, args, kwargs):
+        return _run_on_constants(function, args, kwargs)
+    failure = None
+    if composite is not None:
+        try:
+            result = composite.function(*args, **kwargs)
+        except AliasHazard:
+            raise
+        except Exception as error:
+            failure = error
+        else:
+            return _finish(result, composite, args, kwargs)
+    if not recording:
+        return _run_eagerly(function, args, kwargs)
+    if not _is_known(function) and composite is None:
+        raise NotTraceable(f"`{display_name(function)}` is not captured")
+    if direct and function in composites.CREATORS and _runs_at_once(function, args, kwargs):
+        return _run_on_constants(function, args, kwargs)
+    return _as_tensors(record_call(function, args, kwargs, failure), _first_tensor(args, kwargs))
+
+
+def _all_operands(args: Args, count: int) -> bool:
+    """Whether a primitive can take these as they are."""
+    for x in args:
+        if not isinstance(x, Wrapper | TracedArray) and type(x) not in NUMBERS:
+            return False
+    return len(args) == count and any(type(x) not in NUMBERS for x in args)
+
+
+def _require_inert(function: Any, args: Args, kwargs: Kwargs) -> None:
+    for x in leaves((args, kwargs)):
+        subclass = isinstance(x, np.ndarray) and type(x) is not np.ndarray
+        if subclass or not (x is None or x is Ellipsis or isinstance(x, _INERT)):
+            raise NotTraceable(f"`{display_name(function)}` is given a value of type {type(x).__name__}")
+
+
+@cache
+def _positional_names(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def _out_position(function: Any) -> float:
+    if type(function) is np.ufunc:
+        return function.nin
+    names = _positional_names(function)
+    return names.index("out") if "out" in names else np.inf
+
+
+def _split_out(function: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs, Any]:
+    """The call without `out`, and `out`: None, an array, or a tuple for several results."""
+    position = _out_position(function)
+    if len(args) > position:
+        args, rest = args[: int(position)], args[int(position) :]
+        if type(function) is np.ufunc:
+            kwargs = dict(out=rest, **kwargs)
+        else:
+            kwargs = dict(**dict(zip(_positional_names(function)[len(args) :], rest, strict=False)), **kwargs)
+    kwargs = dict(kwargs)
+    out = kwargs.pop("out")
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
+    return args, kwargs, out
+
+
+def _compute_into(function: Any, args: Args, kwargs: Kwargs, out: Any) -> Any:
+    try:
+        if type(function) is np.ufunc:
+            return composites.ufunc_into(function, args, kwargs, out)
+        result = apply(function, args, kwargs)
+        supported(result.dtype == out.dtype and not getattr(out, "is_scalar", False))
+        expect_sizes(result.shape, out.shape, "the output has the wrong shape")
+        write(out, result)
+        return out
+    except NotTraceable:
+        raise
+    except Exception as error:
+        failure = error
+    if recorder.get() is None:
+        _run_eagerly(function, args, {**kwargs, "out": out})
+        return out
+    name = display_name(function)
+    probe(name, function, (args, {**kwargs, "out": out}), None if type(failure) is Unsupported else failure)
+    raise NotTraceable(f"`{name}` is not captured with this `out` argument") from failure
+
+
+def _runs_at_once(function: Any, args: Args, kwargs: Kwargs) -> bool:
+    if writes_first_argument(name_of(function) or "") or not _is_known(function):
+        return False
+    return all(not isinstance(x, Wrapper) and is_constant(x) for x in leaves((args, kwargs)))
+
+
+def _run_on_constants(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    given = stand_ins((args, kwargs))
+    pairs = zip(leaves(given), leaves((args, kwargs)), strict=True)
+    seen = [(real, traced) for real, traced in pairs if isinstance(real, np.ndarray)]
+
+    def lifted(result: Any) -> Any:
+        if not isinstance(result, np.ndarray):
+            return result
+        if type(result) is not np.ndarray:
+            raise NotTraceable(f"`{display_name(function)}` gives a {type(result).__name__}")
+        traced = lift(result)
+        traced.storage.writeable = result.flags.writeable
+        for real, other in seen:
+            if real is result:
+                return lift(other)
+            if np.shares_memory(real, result):
+                shadowing(traced, other)
+        seen.append((result, traced))
+        return traced
+
+    return map_leaves(lifted, run_for_real(function, *given))
+
+
+def _first_tensor(args: Args, kwargs: Kwargs) -> Any:
+    if args and isinstance(args[0], Wrapper):
+        return args[0]
+    return next((x for x in leaves((args, kwargs)) if isinstance(x, Wrapper)), None)
+
+
+def _as_tensors(result: Any, tensor: Any) -> Any:
+    """A call that was given a Tensor gives Tensors, also for results that do not depend on it."""
+
+    def as_tensor(x: Any) -> Any:
+        if isinstance(x, TracedArray | np.ndarray | np.generic) and x.dtype.kind in "biufc":
+            return tensor._apply(ops.stop_gradient, [x], {})
+        return x
+
+    return result if tensor is None else map_leaves(as_tensor, result)
+
+
+def _finish(result: Any, composite: Composite, args: Args, kwargs: Kwargs) -> Any:
+    if isinstance(result, Wrapper) and recorder.get() is None:
+        return result
+
+    def finished(x: Any) -> Any:
+        inner = raw(x)
+        if isinstance(inner, TracedArray) and any(step.name == "transpose" for step in inner.path):
+            x = with_unknown_layout(ops.copy(x))
+        if not hasattr(x, "dtype") or x.ndim or getattr(x, "python_type", None) in NUMBERS:
+            return x
+        return as_ndarray(x) if composite.keeps_0d else scalar_if_0d(x)
+
+    if not composite.direct:
+        result = map_leaves(finished, result)
+    return _as_tensors(result, _first_tensor(args, kwargs))
+
+
+def _run_eagerly(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """The real function on the Tensors' arrays. A gradient that reaches its results is an error."""
+    tensors = [x for x in leaves((args, kwargs)) if isinstance(x, Wrapper)]
+    if any(isinstance(raw(x), Traced) for x in leaves((args, kwargs))):
+        raise NotTraceable("a traced value is used while no program is being recorded")
+    real_args, real_kwargs = map_leaves(raw, (args, kwargs))
+    name = display_name(function)
+    if writes_first_argument(name) and args and isinstance(args[0], Wrapper):
+        changed = np.array(real_args[0])
+        function(changed, *real_args[1:], **real_kwargs)
+        write(args[0], _without_gradient(name, changed, tensors))
+        return None
+    return _without_gradient(name, function(*real_args, **real_kwargs), tensors)
+
+
+def _without_gradient(name: str, result: Any, tensors: list[Any]) -> Any:
+    def is_array(x: Any) -> bool:
+        return (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "biufc"
+
+    arrays = list(filter(is_array, leaves(result)))
+    if not arrays or not tensors:
+        return result
+    types = tuple(ArrayType(x.shape, x.dtype) for x in arrays)
+    wrapped: Iterator[Any] = iter(
+        ops.host(*tensors, function=lambda *_: arrays, types=types, pure=True, label=name)
+    )
+    return map_leaves(lambda x: next(wrapped) if is_array(x) else x, result)

@@ -1,0 +1,97 @@
+"""The arguments of a call as JSON text, with a hole for each operand.
+
+`(x, [1, n]), {"dtype": float}` is `[[{"array": 0}, {"list": [1, {"number": 1}]}], {"dtype": {"dtype": "<f8"}}]`.
+A hole says what the function gets: an "array", a NumPy "scalar" or a Python "number".
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from dy2st.runtime.ops.primitive import Array, NotTraceable
+
+Arguments = tuple[list[Any], dict[str, Any]]
+_Filler = Callable[[Sequence[Array]], Any]
+
+
+def _borrowed(operand: Array) -> Array:
+    """Read-only, so that no function can change an operand."""
+    view = np.asarray(operand).view()
+    view.setflags(write=False)
+    return view
+
+
+_HOLES: dict[str, Callable[[Array], Any]] = {
+    "array": _borrowed,
+    "scalar": lambda operand: operand[()],
+    "number": lambda operand: operand.item(),
+}
+_GROUPS: dict[str, Callable[[list[Any]], Any]] = {
+    "list": list,
+    "tuple": tuple,
+    "slice": lambda parts: slice(*parts),
+    "range": lambda parts: range(*parts),
+    "complex": lambda parts: complex(*parts),
+}
+_PLAIN = (type(None), bool, int, float, str)
+
+
+def _hole_for(x: Array) -> str:
+    kind = getattr(x, "python_type", type(x))
+    if kind in (bool, int, float, complex):
+        return "number"
+    return "scalar" if issubclass(kind, np.generic) else "array"
+
+
+def write_template(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, list[Array]]:
+    """The text, and the operands that fill its holes."""
+    operands: list[Array] = []
+
+    def encode(x: Any) -> Any:
+        if type(x) in _PLAIN:
+            return x
+        if isinstance(x, list | tuple):
+            return {"list" if isinstance(x, list) else "tuple": [encode(part) for part in x]}
+        if isinstance(x, slice | range):
+            return {type(x).__name__: [encode(part) for part in (x.start, x.stop, x.step)]}
+        if type(x) is complex:
+            return {"complex": [x.real, x.imag]}
+        if isinstance(x, np.dtype | type) and np.dtype(x).kind in "biufc":
+            return {"dtype": np.dtype(x).str}
+        if isinstance(x, type) or not hasattr(x, "dtype"):
+            raise NotTraceable(f"a program cannot hold an argument of type {type(x).__name__}")
+        operands.append(x)
+        return {_hole_for(x): len(operands) - 1}
+
+    encoded = [[encode(x) for x in args], {key: encode(x) for key, x in kwargs.items()}]
+    return json.dumps(encoded), operands
+
+
+def _filler(node: Any, count: int) -> _Filler:
+    if type(node) in _PLAIN:
+        return lambda operands: node
+    ((tag, content),) = dict(node).items()
+    if tag in _HOLES and type(content) is int and 0 <= content < count:
+        convert = _HOLES[tag]
+        return lambda operands: convert(operands[content])
+    if tag in _GROUPS:
+        group, parts = _GROUPS[tag], [_filler(part, count) for part in content]
+        return lambda operands: group([part(operands) for part in parts])
+    if tag == "dtype" and (dtype := np.dtype(str(content))).kind in "biufc":
+        return lambda operands: dtype
+    raise TypeError(f"{tag!r} does not describe an argument")
+
+
+@lru_cache(maxsize=4096)
+def read_template(text: str, count: int) -> Callable[[Sequence[Array]], Arguments]:
+    """A function from `count` real operands to the arguments."""
+    args, kwargs = json.loads(text)
+    positional = [_filler(node, count) for node in args]
+    named = [(key, _filler(node, count)) for key, node in dict(kwargs).items()]
+    return lambda operands: (
+        [fill(operands) for fill in positional],
+        {k: fill(operands) for k, fill in named},
+    )
