@@ -164,6 +164,7 @@ _KINDS: dict[str, Check] = {
     "dtype": lambda value: isinstance(value, np.dtype),
     "type": _exactly(ArrayType),
     "item": _exactly(ArrayType),
+    "types": _tuple_of(_exactly(ArrayType)),
     "key": _tuple_of(_exactly(int, str, ops.Slice, type(None))),
     "path": _tuple_of(_exactly(ops.Step)),
     "outside": _exactly(bool),

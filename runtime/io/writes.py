@@ -3,7 +3,11 @@
 from typing import NamedTuple
 
 from dy2st.runtime import ops
+from dy2st.runtime.autograd.markers import erase_markers
 from dy2st.runtime.ir import Block, InvalidProgram, Op, Program, Value
+from dy2st.runtime.passes import outside_states
+
+_NOT_AN_INPUT = "a write to the caller's array does not start from an input"
 
 
 class Write(NamedTuple):
@@ -13,11 +17,23 @@ class Write(NamedTuple):
 
 
 def written_inputs(program: Program) -> dict[Value, Write]:
-    """Raises InvalidProgram if a write to the caller's memory is aimed at anything but an input."""
+    """Raises InvalidProgram if a write to the caller's memory could reach anything but one input.
+
+    The program's gradient markers must have been erased.
+    """
     origins = {value: value for value in program.inputs}
     first: dict[Value, Op] = {}
     latest = _follow(program.block, origins, first)
+    if not outside_states(program) <= origins.keys():
+        raise InvalidProgram(_NOT_AN_INPUT)
     return {value: Write(op, latest.get(value)) for value, op in first.items()}
+
+
+def verify_writes(program: Program) -> None:
+    if any(op.attrs.get("outside") for op in program.block.walk()):
+        program = program.clone()
+        erase_markers(program)
+        written_inputs(program)
 
 
 def _follow(block: Block, origins: dict[Value, Value], first: dict[Value, Op]) -> dict[Value, Value | None]:
@@ -26,7 +42,7 @@ def _follow(block: Block, origins: dict[Value, Value], first: dict[Value, Op]) -
     for op in block.ops:
         if op.primitive is ops.update and op.attrs.get("outside"):
             if op.operands[0] not in origins:
-                raise InvalidProgram("a write to the caller's array does not start from an input")
+                raise InvalidProgram(_NOT_AN_INPUT)
             origin = origins[op.result] = origins[op.operands[0]]
             first.setdefault(origin, op)
             latest[origin] = op.result

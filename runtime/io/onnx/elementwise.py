@@ -204,7 +204,7 @@ FORMULAS: dict[ops.Primitive, Formula] = {
     ops.log10: _in_float64(maths.log10),
     ops.log1p: maths.log1p,
     ops.logaddexp: maths.logaddexp,
-    ops.logaddexp2: _in_float64(maths.logaddexp2),
+    ops.logaddexp2: maths.logaddexp2,
     ops.hypot: maths.hypot,
     ops.arctan2: _in_float64(maths.arctan2),
     ops.sinh: _in_float64(maths.sinh),

@@ -6,14 +6,16 @@ from functools import partial
 from onnx import ModelProto, helper, numpy_helper
 
 from dy2st.runtime import ops
+from dy2st.runtime.autograd.markers import erase_markers
 from dy2st.runtime.io.errors import ExportError
 from dy2st.runtime.io.files import FilePath, write_bytes
-from dy2st.runtime.io.onnx import elementwise, indexing, reductions, shapes, windows  # noqa: F401
+from dy2st.runtime.io.onnx import elementwise, indexing, linalg, reductions, shapes, sorting, windows  # noqa: F401
 from dy2st.runtime.io.onnx.builder import Builder, NDArray, Wire, element_dtype, tensor_type, value_info
 from dy2st.runtime.io.onnx.rules import lower, lowers, require
 from dy2st.runtime.io.program_json import CALLS_PYTHON
 from dy2st.runtime.io.writes import written_inputs
 from dy2st.runtime.ir import BOOL, ArrayType, Block, Op, Program, Value, verify
+from dy2st.runtime.passes import simplify
 
 # Pinned, because the onnx package defaults to versions that onnxruntime does not read yet.
 OPSET = 20
@@ -76,6 +78,13 @@ class _Translator:
         return final
 
 
+def compiled_form(program: Program) -> Program:
+    program = program.clone()
+    erase_markers(program)
+    simplify(program)
+    return program
+
+
 def _outputs(
     program: Program, weights: Mapping[Value, NDArray], names: Sequence[str]
 ) -> list[tuple[str, Value]]:
@@ -102,7 +111,9 @@ def to_onnx(
     An input that the program writes to comes back as one more output, `NAME_updated`.
     """
     verify(program)
-    weights = weights or {}
+    stored = [(weights or {}).get(value) for value in program.inputs]
+    program = compiled_form(program)
+    weights = {value: array for value, array in zip(program.inputs, stored, strict=True) if array is not None}
     count = len(program.outputs)
     default_names = ["output"] if count == 1 else [f"output_{k}" for k in range(count)]
     outputs = _outputs(program, weights, output_names or default_names)

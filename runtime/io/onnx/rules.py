@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from dy2st.runtime.io.errors import ExportError
 from dy2st.runtime.io.onnx.builder import Builder, Wire
 from dy2st.runtime.ir import Op
-from dy2st.runtime.ops import Primitive
+from dy2st.runtime.ops import Primitive, library_call
 
 # (builder, op, *operands, **attrs) -> a wire, or one for each result.
 Rule = Callable[..., Wire | Sequence[Wire]]
@@ -25,7 +25,8 @@ def lowers(*primitives: Primitive) -> Callable[[R], R]:
 
 def lower(builder: Builder, op: Op, operands: Sequence[Wire]) -> Sequence[Wire]:
     if op.primitive not in RULES:
-        raise ExportError(f"`{op.name}` has no counterpart in ONNX")
+        name = op.attrs["function"] if op.primitive is library_call else op.name
+        raise ExportError(f"`{name}` has no counterpart in ONNX")
     results = RULES[op.primitive](builder, op, *operands, **op.attrs)
     return [results] if isinstance(results, Wire) else results
 

@@ -32,7 +32,7 @@ def stretched(builder: Builder, op: Op, x: Wire, source: Shape, target: Shape, s
     return result
 
 
-@lowers(ops.copy, ops.stop_gradient, ops.list_widen)
+@lowers(ops.copy, ops.list_widen)
 def _same(builder: Builder, op: Op, x: Wire, **attrs: Any) -> Wire:
     return x
 

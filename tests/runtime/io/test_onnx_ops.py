@@ -97,6 +97,8 @@ def test_elementwise_on_edge_values(primitive):
             result = primitive.kernel(*operands)
         except TypeError:
             continue
+        if primitive is ops.logaddexp2:
+            operands = [np.abs(operand) for operand in operands]  # A result near 0 is all cancellation.
         if dtype.kind == "f" or result.dtype.kind != "f":
             check(primitive, *operands, exact=primitive in EXACT, zero_signs=primitive not in EITHER_ZERO)
 
@@ -242,6 +244,35 @@ def test_shapes():
 
     for rows in (0, 1, 4):
         check(function, np.ones((rows, 3)), np.arange(3.0)[None], dynamic=True)
+
+
+@pytest.mark.parametrize("batch", [(), (2,), (0,), (2, 1)])
+@pytest.mark.parametrize("size", [1, 4])
+def test_factorisations(batch, size):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(*batch, size, size)), rng.normal(size=(3, 1, 1, size, 2))
+    definite = np.tril(a @ a.mT + np.eye(size))
+
+    def function(a, b, definite):
+        return [ops.inv(a), ops.solve(a, b), ops.det(a), ops.cholesky(definite)]
+
+    found = onnx_runner(to_onnx(record(function, a, b, definite, dynamic=True)))(a, b, definite)
+    for one, other in zip(found, function(a, b, definite), strict=True):
+        np.testing.assert_allclose(one, other, 1e-10, strict=True)
+    assert_fails(ops.inv, np.ones((2, 2)), match="Singular matrix")
+    assert_fails(ops.cholesky, -np.eye(2), match="not positive definite")
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_sorting(dtype):
+    x = np.random.default_rng(0).choice(edge_values(dtype), (3, 70))
+
+    def function(x, ordered):
+        results = [f(x, axis=axis, stable=True) for f in (ops.sort, ops.argsort) for axis in (0, 1)]
+        return results + [ops.searchsorted(ordered, x, side=side) for side in ("left", "right")]
+
+    for length in (0, 1, 2, 37):
+        check(function, x[:, :length], np.sort(x[0, :length]), dynamic=True)
 
 
 def test_lists():
