@@ -60,10 +60,11 @@ class Traced:
 class TracedList(Traced):
     """A list value of the IR, for use with the `list_*` primitives."""
 
-    __slots__ = ("_value",)
+    __slots__ = ("_value", "length")
 
-    def __init__(self, value: Value) -> None:
+    def __init__(self, value: Value, length: int | None = None) -> None:
         self._value = value
+        self.length = length  # if it is known while recording
 
     @property
     def value(self) -> Value:
