@@ -33,6 +33,12 @@ def outside_states(program: Program) -> set[Value]:
     return _sources(program, written, through_loops=True)
 
 
+def written_values(program: Program) -> set[Value]:
+    """The values whose buffer an op, or the caller who gets it back, may overwrite."""
+    written = [op.operands[0] for op in program.block.walk() if op.primitive.overwriting_kernel]
+    return _sources(program, filter(_is_buffer, written + program.outputs), through_loops=False)
+
+
 def _sources(program: Program, values: Iterable[Value], *, through_loops: bool) -> set[Value]:
     """These values, and those that become them along the edges of `if` and `while`."""
     feeds: dict[Value, Sequence[Value]] = {}
@@ -95,9 +101,7 @@ class _Planner:
         self.program = program
         self.liveness = Liveness(program.block)
         self.outside = outside_states(program)
-        written = [op.operands[0] for op in program.block.walk() if op.primitive.overwriting_kernel]
-        buffers = filter(_is_buffer, written + program.outputs)
-        self.wanted = _sources(program, buffers, through_loops=False) - self.outside
+        self.wanted = written_values(program) - self.outside
         self.writable: set[Value] = set()
         self.owners: dict[Value, set[Value]] = {}
         self.borrowers: dict[Value, list[Value]] = defaultdict(list)

@@ -10,7 +10,7 @@ from dy2st.runtime.ir import ArrayType, ListType, Type, Value
 
 Check = Callable[[Any], bool]
 
-_PYTHON_NUMBERS = {np.dtype(np.int64): int} | {np.dtype(kind): kind for kind in (bool, float, complex)}
+_PYTHON_NUMBERS: dict[np.dtype[Any], Any] = {np.dtype(kind): kind for kind in (bool, int, float, complex)}
 
 
 def input_check(inputs: Sequence[Value], written: Collection[Value]) -> Callable[[Sequence[Any]], bool]:

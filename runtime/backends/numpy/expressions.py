@@ -109,8 +109,8 @@ class Expressions:
     def call(self, op: Op, texts: Sequence[str], *, overwrite: bool = False, as_given: int = 0) -> str:
         """A call of the op's kernel. The first `as_given` operands are not converted."""
         kernel: Any = op.primitive.overwriting_kernel if overwrite else op.primitive.kernel
-        if isinstance(kernel, np.ufunc) and vars(np).get(kernel.__name__) is kernel and not op.attrs:
-            name = f"np.{kernel.__name__}"
+        if vars(np).get(op.name) is kernel and not op.attrs:
+            name = f"np.{op.name}"
         else:
             name = self.bind(op.name, functools.partial(kernel, **op.attrs) if op.attrs else kernel)
         converted = map(self._for_numpy, op.operands[as_given:], texts[as_given:])

@@ -275,7 +275,7 @@ def _overwrites(op: Op) -> bool:
 
 def _subscripts(update: Op, texts: Sequence[str]) -> str | None:
     """The update's path as plain subscripts, if it is made of nothing else."""
-    parts = []
+    parts: list[str] = []
     for primitive, own, attrs in ops.path_steps(update.attrs["path"], texts):
         if primitive is not ops.index or (parts and _ends_in_scalar(update, len(parts))):
             return None
