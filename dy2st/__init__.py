@@ -1,0 +1,55 @@
+"""Turn ordinary NumPy and Tensor code, control flow included, into one compiled program."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dy2st.capture.errors import ConversionError, FallbackWarning
+from dy2st.capture.specs import InputSpec
+from dy2st.capture.static_function import StaticFunction, to_static
+from dy2st.capture.switch import enable_to_static, enable_to_static_guard, not_to_static
+
+if TYPE_CHECKING:
+    from dy2st import testing
+    from dy2st.capture.report import explain
+    from dy2st.saving import export_onnx, load, save
+    from dy2st.transpiler import func_to_source_code
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConversionError",
+    "FallbackWarning",
+    "InputSpec",
+    "StaticFunction",
+    "enable_to_static",
+    "enable_to_static_guard",
+    "explain",
+    "export_onnx",
+    "func_to_source_code",
+    "load",
+    "not_to_static",
+    "save",
+    "testing",
+    "to_static",
+]
+
+# These load on first use, so that `import dy2st` stays quick.
+_LATE = {
+    "explain": "dy2st.capture.report",
+    "export_onnx": "dy2st.saving",
+    "func_to_source_code": "dy2st.transpiler",
+    "load": "dy2st.saving",
+    "save": "dy2st.saving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("dy2st.testing")
+    if name not in _LATE:
+        raise AttributeError(f"module 'dy2st' has no attribute {name!r}")
+    return getattr(importlib.import_module(_LATE[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Run rewritten code once on traced values, and serve later calls from the program that it records."""

@@ -1,0 +1,99 @@
+"""From a finished trace to the one generated function that serves later calls."""
+
+import time
+from typing import Any
+
+from dy2st.capture import effects, tensors
+from dy2st.capture.cache import MISS, CacheEntry, Overflowed
+from dy2st.capture.errors import Reason, Refusal
+from dy2st.capture.growth import fast_growing_op
+from dy2st.capture.guards import Guards
+from dy2st.capture.recipes import Recipe
+from dy2st.capture.session import current, end
+from dy2st.runtime import ops
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _define(guards: Guards, body: list[str], *, with_delegated: bool) -> tuple[Any, str]:
+    """`enter(args, kwargs)`, which gives MISS if a guard fails, and otherwise runs `body`."""
+    miss = f"return {guards.constant(MISS)}"
+    checks = guards.body(with_delegated=with_delegated, on_failure=miss)
+    lines = ["try:", *_indented(checks or ["pass"]), "except Exception:", f"    {miss}", *body]
+    source = "\n".join(["def enter(args, kwargs):", *_indented(lines)])
+    defined: dict[str, Any] = {}
+    exec(compile(source, "<dy2st>", "exec"), guards.namespace, defined)
+    return defined["enter"], source
+
+
+def build_fallback(guards: Guards, reason: Reason) -> CacheEntry:
+    """An entry that remembers for which calls the capture fails."""
+    enter, source = _define(guards, ["return None"], with_delegated=True)
+    return CacheEntry(enter, source, guards, reason=reason)
+
+
+def _backups() -> tuple[list[str], bool]:
+    """The arrays to save in case a Python int overflows, and whether the call can then be run again."""
+    capture = current()
+    block = capture.recording.program.block
+    acts = any(
+        op.has_effect() and op.primitive is ops.host and op not in capture.write_notes for op in block.walk()
+    )
+    written = [
+        given.expression for given in capture.inputs.inputs if given.storage and given.storage.was_written
+    ]
+    if not acts and not written:
+        return [], True
+    growing = fast_growing_op(block)
+    if growing is not None and acts:
+        cause = "a Python int is multiplied on each trip of a loop and could outgrow 64 bits, after prints or draws"
+        end(Refusal(Reason(growing.position, cause, "Start it as `np.int64`, or as a float."), final=False))
+    return (written, True) if growing else ([], False)
+
+
+def build_entry(result: Any, backend: str) -> CacheEntry:
+    capture = current()
+    guards, program, constant = capture.guards, capture.recording.program, capture.guards.constant
+    recipe = Recipe()
+    answer = recipe.expression(result)
+    # Every value is made before the first write, since a value may be read from what is overwritten.
+    writes = [
+        f"{constant(place.apply)}({place.source.name}, {recipe.listed([*place.key, place.value])})"
+        for place in capture.outside.written
+    ]
+    tensors.finish(recipe)
+    statements = recipe.statements()
+    program.block.yields = recipe.values
+    effects.drop_needless_notes(program.block)
+    capture.inputs.finish()
+    capture.outside.finish()
+    backups, can_rerun = _backups()
+    started, token = time.perf_counter(), ops.recorder.set(None)
+    try:
+        executable, run = tensors.compile_call(backend)
+    finally:
+        ops.recorder.reset(token)
+    seconds = time.perf_counter() - started
+
+    inputs = capture.inputs.inputs
+    running = [f"out = {constant(run)}({', '.join(given.expression for given in inputs)})"]
+    if backups or any(op.primitive is ops.host for op in program.block.walk()):
+        objects, saved = ", ".join(capture.runtime_objects), ", ".join(backups)
+        running = [f"with {constant(effects.Frame)}([{objects}], [{saved}]):", *_indented(running)]
+    running = [
+        "try:",
+        *_indented(running),
+        f"except {constant(ops.NumberRangeError)} as error:",
+        f"    raise {constant(Overflowed)}(error, {can_rerun}) from None",
+    ]
+    copies = [given for given in inputs if given.copy_of and given.storage and given.storage.was_written]
+    if copies:
+        running += ["finally:", *(f"    {c.copy_of.name}[...] = {c.expression}" for c in copies if c.copy_of)]
+    running.append(f"if out is NotImplemented: return {constant(MISS)}")
+    if recipe.values:
+        running.append("".join(f"o{k}, " for k in range(len(recipe.values))) + "= out")
+    body = [*running, *statements, *writes, f"return {answer}"]
+    enter, source = _define(guards, body, with_delegated=False)
+    return CacheEntry(enter, source, guards, program, executable, compile_seconds=seconds)

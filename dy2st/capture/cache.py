@@ -1,0 +1,83 @@
+"""The programs of one function, and the guards that choose among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dy2st.capture.errors import Reason
+    from dy2st.capture.guards import Guards
+    from dy2st.runtime.backends.executable import Executable
+    from dy2st.runtime.ir import Program
+
+MOST_ENTRIES = 64
+
+# What an entry gives for a call that it does not serve.
+MISS: Any = object()
+
+
+class Overflowed(Exception):
+    """A Python number left the machine's range while a program ran."""
+
+    def __init__(self, error: Exception, can_rerun: bool) -> None:
+        self.error, self.can_rerun = error, can_rerun
+
+
+@dataclass(eq=False)
+class CacheEntry:
+    enter: Callable[[tuple[Any, ...], dict[str, Any]], Any]
+    source: str
+    guards: Guards
+    program: Program | None = None
+    executable: Executable | None = None
+    # Set instead of the program when such calls cannot be captured.
+    reason: Reason | None = None
+    # The function's own switch when it was captured, and what that came to for its layer, if it has one.
+    mode: bool = True
+    training: bool = True
+    retrace_reason: str = "first call"
+    capture_seconds: float = 0.0
+    compile_seconds: float = 0.0
+
+    def failed_guard(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+        """What no longer holds for this call, without running anything."""
+        variables = {**self.guards.namespace, "args": args, "kwargs": kwargs}
+        for line in self.guards.lines:
+            try:
+                holds = (
+                    eval(line.code, variables) if line.is_condition else exec(line.code, variables) is None
+                )
+            except Exception:
+                holds = False
+            if not holds:
+                return line.meaning
+        return None
+
+
+class ProgramCache:
+    """Its length counts programs. Entries are kept in order of last use, and the oldest go first."""
+
+    def __init__(self) -> None:
+        self.entries: tuple[CacheEntry, ...] = ()
+
+    def __iter__(self) -> Iterator[CacheEntry]:
+        return (entry for entry in self.entries if entry.program is not None)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def last(self) -> CacheEntry:
+        """The entry whose program was used last."""
+        for entry in self:
+            return entry
+        raise LookupError("the function has no program yet: call it first")
+
+    def use(self, entry: CacheEntry) -> None:
+        others = (
+            other
+            for other in self.entries[: MOST_ENTRIES - 1 + (entry in self.entries)]
+            if other is not entry
+        )
+        self.entries = (entry, *others)

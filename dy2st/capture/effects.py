@@ -1,0 +1,183 @@
+"""Ops that act on the Python world in order: prints, raises, and notes of writes to outside state.
+
+Writes to outside state are applied once the program has finished. If it raises first, the writes
+made until then must stand, so each one also leaves a note, unless nothing after it can raise.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+from dy2st.capture import recipes
+from dy2st.capture.session import active, current
+from dy2st.runtime import ops
+from dy2st.runtime.ir import Block, Op, Position, Type, constant
+from dy2st.runtime.tracing import current_scope, wrap
+from dy2st.transpiler import is_converted
+
+if TYPE_CHECKING:
+    from dy2st.capture.outside import Place
+
+
+class Frame:
+    """What the ops of one running call share."""
+
+    def __init__(self, objects: list[Any], written_arrays: Sequence[Any]) -> None:
+        self.objects = objects
+        self.notes: dict[Any, tuple[Any, ...]] = {}
+        self.backups = [(array, array.copy()) for array in written_arrays]
+
+    def __enter__(self) -> None:
+        self.token = running.set(self)
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        running.reset(self.token)
+        if isinstance(error, ops.NumberRangeError):
+            for array, backup in self.backups:
+                array[...] = backup
+        elif error is not None:
+            for apply, *arguments in self.notes.values():
+                apply(*arguments)
+
+
+running: ContextVar[Frame] = ContextVar("dy2st_frame")
+
+
+class _Reference:
+    """In the arguments of `call_python`: the real object behind one of the guards' variables."""
+
+    def __init__(self, expression: str) -> None:
+        self.expression = expression
+
+
+def call_python(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    *,
+    types: Sequence[Type] = (),
+    errors: Sequence[type[BaseException]] = (),
+    is_pure: bool = False,
+    for_display: bool = False,
+) -> list[Any]:
+    """Have the program call `function` here, with real values. It gives one array for each of `types`."""
+    op = _emit_call(function, args, for_display, types=tuple(types), errors=tuple(errors), pure=is_pure)
+    return [wrap(result) for result in op.results]
+
+
+def _emit_call(function: Callable[..., Any], args: Sequence[Any], for_display: bool, **attrs: Any) -> Op:
+    recipe = recipes.Snapshot(for_display=for_display)
+    listed = [
+        recipe.reference(arg.expression) if type(arg) is _Reference else recipe.expression(arg)
+        for arg in args
+    ]
+    lines = [*recipe.statements(), f"return {recipe.constant(function)}({', '.join(listed)}) or ()"]
+    if any("objects[" in line for line in lines):
+        lines.insert(0, f"objects = {recipe.constant(running)}.get().objects")
+    parameters = ", ".join(f"o{k}" for k in range(len(recipe.values)))
+    source = "\n    ".join([f"def call({parameters}):", *lines])
+    generated: dict[str, Any] = {}
+    exec(compile(source, "<dy2st>", "exec"), recipe.capture.guards.namespace, generated)
+    generated["call"].__name__ = function.__name__.strip("_")
+    return current_scope().emit(ops.host, recipe.values, {"function": generated["call"], **attrs})
+
+
+def runtime_object(value: Any) -> Callable[[], Any]:
+    """A function that gives `value` now, and its counterpart in each later call. It keeps neither alive."""
+    capture = current()
+    name = capture.outside.source_of(value).name
+    if name in capture.guards.namespace:
+        return lambda: value
+    position = capture.runtime_objects.setdefault(name, len(capture.runtime_objects))
+    identity = id(value)
+
+    def find() -> Any:
+        capturing = active.get(None)
+        return capturing.outside.object_with_id(identity) if capturing else running.get().objects[position]
+
+    return find
+
+
+def create_at_runtime(stand_in: Any, function: Callable[..., Any], args: Sequence[Any]) -> None:
+    """Make the real object behind `stand_in` afresh in each call, with `function(*args)`."""
+    capture = current()
+    # No guard reaches it, so its name is an expression that only reserves its place.
+    name = f"({len(capture.runtime_objects)} and None)"
+    position = capture.runtime_objects[name] = len(capture.runtime_objects)
+    capture.outside.declare(stand_in, name)
+
+    def create(*real: Any) -> None:
+        running.get().objects[position] = function(*real)
+
+    call_python(create, args, errors=(TypeError, ValueError))
+
+
+def _print(args: tuple[Any, ...], options: dict[str, Any], file: Any) -> None:
+    builtins.print(*args, **options, file=file)
+
+
+def print(*args: Any, file: Any = None, **options: Any) -> None:
+    target = file if file is None else _Reference(current().outside.source_of(file).name)
+    call_python(_print, (args, options, target), for_display=True)
+
+
+def _note(key: Any, *write: Any) -> None:
+    notes = running.get().notes
+    notes[len(notes) if key is None else key] = write
+
+
+def note_write(place: Place, appended: Sequence[Any] | None = None) -> None:
+    """Note the place's whole value, or just some items that were appended to it."""
+    key, value = (f"place {id(place)}", place.value) if appended is None else (None, list(appended))
+    args = key, place.apply, _Reference(place.source.name), *place.key, value
+    current().write_notes.add(_emit_call(_note, args, for_display=False, types=()))
+
+
+def may_raise(op: Op) -> set[type[BaseException]]:
+    return op.raises() - {ops.NumberRangeError}
+
+
+def drop_needless_notes(block: Block, raises_later: bool = False) -> None:
+    notes, kept = current().write_notes, []
+    for op in reversed(block.ops):
+        raises = bool(may_raise(op))
+        for nested in op.blocks:
+            drop_needless_notes(nested, raises_later or (raises and op.primitive is ops.while_op))
+        if raises_later or op not in notes:
+            kept.append(op)
+        raises_later |= raises
+    block.ops = kept[::-1]
+
+
+def _raise(error: BaseException) -> None:
+    raise error
+
+
+def emit_raise(error: Exception) -> None:
+    """Make the program raise `error` when it gets here."""
+    position, kind = _origin(error) or current().position(), type(error)
+    # Objects that were stored outside may have changed since their notes were made.
+    for place in current().outside.written:
+        if not place.is_appended:
+            note_write(place)
+    is_plain = kind.__module__ in ("builtins", "numpy.linalg") and not vars(error)
+    if is_plain and not error.__suppress_context__ and [type(arg) for arg in error.args] == [str]:
+        op = current_scope().emit(ops.check, [constant(False)], {"error": kind, "message": error.args[0]})
+    else:
+        op = _emit_call(_raise, (error,), for_display=False, types=(), errors=(kind,))
+    op.position = position
+
+
+def _origin(error: BaseException) -> Position | None:
+    found, entry = None, error.__traceback__
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        if is_converted(code) and not entry.tb_frame.f_globals.get("__name__", "").startswith("dy2st."):
+            found = Position(code.co_filename, entry.tb_lineno, code.co_name)
+        entry = entry.tb_next
+    return found

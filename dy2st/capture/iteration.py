@@ -1,0 +1,388 @@
+"""Iterators. Where an iterator's items can be had by position, a loop over it can stay a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from dy2st.capture import attributes, branches, containers, loops, operators, statements
+from dy2st.capture.failures import native, pure
+from dy2st.capture.session import current, refuse
+from dy2st.capture.state import DICT_VIEWS
+from dy2st.capture.tensor_values import is_tensor
+from dy2st.capture.values import (
+    MAPPINGS,
+    NUMBERS,
+    SEQUENCES,
+    Choice,
+    Symbolic,
+    TracedRange,
+    python_type,
+    run_of,
+)
+from dy2st.jst import Each, Element, Variables, When
+from dy2st.jst.operations import unpacker
+from dy2st.runtime import ops
+from dy2st.runtime.tracing import TracedArray, TracedNumber, current_scope
+
+Clause = Each | When | Element
+# A list of numbers that is longer than this is looped over as an array would be.
+LONGEST_UNROLLED_LIST = 16
+
+
+class Span(NamedTuple):
+    length: Callable[[], Any]
+    at: Callable[[Any], Any]
+    # Changes when the length does.
+    version: Callable[[], Any] = lambda: None
+
+
+class Cursor(Symbolic):
+    """An iterator of traced code. Its position cannot be undone, so only its own scope may advance it."""
+
+    def __init__(self, kind: type, children: Sequence[Cursor] = ()) -> None:
+        self.python_type = kind
+        self.children = tuple(children)
+        self.scope = current_scope()
+        self.is_exhausted = False
+        self.is_lost = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        self.require_usable()
+        if self.is_exhausted:
+            raise StopIteration
+        return self.pull()
+
+    def require_usable(self) -> None:
+        if self.is_lost or self.scope is not current_scope():
+            refuse(
+                "how far an iterator has advanced depends on the data",
+                "Make the iterator where it is used, or index a list or an array instead.",
+            )
+
+    def pull(self) -> Any:
+        raise NotImplementedError
+
+    def remaining_span(self) -> Span | None:
+        return None
+
+    def look_ahead(self) -> None:
+        """The loop may have stopped already, so taking further items must have no effect."""
+        for child in self.children:
+            child.look_ahead()
+
+    def finish(self, *, exhausted: bool) -> None:
+        self.is_exhausted, self.is_lost = exhausted, not exhausted
+        for child in self.children:
+            child.finish(exhausted=exhausted and len(self.children) == 1)
+
+
+class SequenceCursor(Cursor):
+    def __init__(self, kind: type, span: Span, can_stage: Callable[[], bool] = lambda: True) -> None:
+        super().__init__(kind)
+        self.span, self.can_stage, self.position = span, can_stage, 0
+
+    def pull(self) -> Any:
+        length = self.span.length()
+        if not isinstance(length, int):
+            refuse("this needs each item of a sequence whose length depends on the data", "Use a `for` loop.")
+        if self.position >= length:
+            self.is_exhausted = True
+            raise StopIteration
+        self.position += 1
+        return self.span.at(self.position - 1)
+
+    def remaining_span(self) -> Span | None:
+        self.require_usable()
+        span, skipped = self.span, self.position
+        if self.is_exhausted or not self.can_stage():
+            return None
+        if not skipped:
+            return span
+        return Span(lambda: span.length() - skipped, lambda k: span.at(k + skipped), span.version)
+
+
+class ForeignCursor(Cursor):
+    """A real iterator, such as a generator. Taking an item may run the user's code."""
+
+    def __init__(
+        self, iterator: Iterator[Any], children: Sequence[Cursor] = (), *, is_pure: bool = False
+    ) -> None:
+        super().__init__(type(iterator), children)
+        self.iterator, self.is_pure = iterator, is_pure
+
+    def pull(self) -> Any:
+        return native(next, self.iterator)
+
+    def look_ahead(self) -> None:
+        if not self.is_pure:
+            refuse(
+                "the data decides when this loop leaves a generator",
+                "Collect the generator's items in a list before the loop.",
+            )
+        super().look_ahead()
+
+
+class ZipCursor(Cursor):
+    """`combine` of one item from each child: zip, enumerate and map."""
+
+    def __init__(
+        self, kind: type, children: Sequence[Cursor], combine: Callable[..., Any], strict: bool = False
+    ):
+        super().__init__(kind, children)
+        self.combine = combine
+        self.zipped = zip(*children, strict=strict)
+        self.is_strict = strict
+
+    def pull(self) -> Any:
+        return self.combine(*native(next, self.zipped))
+
+    def look_ahead(self) -> None:
+        if self.python_type is map or (self.is_strict and not self._are_equally_long()):
+            refuse(
+                f"the data decides when this loop leaves a `{self.python_type.__name__}`", "Loop over a list."
+            )
+        super().look_ahead()
+
+    def _are_equally_long(self) -> bool:
+        left = [
+            c.span.length() - c.position if isinstance(c, SequenceCursor) else None for c in self.children
+        ]
+        return all(type(count) is int and count == left[0] for count in left)
+
+    def remaining_span(self) -> Span | None:
+        self.require_usable()
+        found = [child.remaining_span() for child in self.children]
+        spans = tuple(span for span in found if span is not None)
+        if self.is_exhausted or not spans or len(spans) < len(found) or len(set(self.children)) < len(spans):
+            return None
+        lengths = [span.length() for span in spans if span.length is not _endless]
+        if self.is_strict and not self._are_equally_long():
+            return None
+        shortest = lengths[0]
+        for other in lengths[1:]:
+            shortest = TracedNumber.of(ops.minimum(shortest, other))
+        return Span(
+            lambda: shortest,
+            lambda k: self.combine(*(span.at(k) for span in spans)),
+            lambda: [span.version() for span in spans],
+        )
+
+
+def _endless() -> int:
+    return ops.UNBOUNDED
+
+
+class LazyGenerator(Cursor):
+    """A generator expression. A loop that takes all of it runs its clauses as loops and branches."""
+
+    def __init__(self, each: Each) -> None:
+        super().__init__(type(item for item in ()))
+        self.each = each
+        self.items: Iterator[Any] | None = None
+
+    @property
+    def is_unstarted(self) -> bool:
+        return self.items is None and not self.is_exhausted
+
+    def pull(self) -> Any:
+        self.items = self.items or _generate(self.each)
+        return native(next, self.items)
+
+    def look_ahead(self) -> None:
+        refuse("the data decides when this loop leaves a generator", "Use a list comprehension.")
+
+    def push(
+        self, use: Callable[[Any], Any], variables: Variables | None, until: Callable[[], Any] | None
+    ) -> None:
+        self.require_usable()
+        self.finish(exhausted=until is None)
+        push(self.each, use, variables, until)
+
+
+def _generate(clause: Clause) -> Iterator[Any]:
+    if isinstance(clause, Element):
+        yield clause.value
+    elif isinstance(clause, Each):
+        for item in iterate(clause.iterable):
+            yield from _generate(clause.body(item))
+    elif branches.decide(clause.test):
+        yield from _generate(clause.body())
+
+
+def push(
+    clause: Clause,
+    use: Callable[[Any], Any],
+    variables: Variables | None = None,
+    until: Callable[[], Any] | None = None,
+) -> None:
+    if isinstance(clause, Element):
+        use(clause.value)
+    elif isinstance(clause, Each):
+        loops.for_loop(
+            clause.iterable, lambda item: push(clause.body(item), use, variables, until), variables, until
+        )
+    else:
+        branches.branch(
+            clause.test, lambda: push(clause.body(), use, variables, until), lambda: None, variables
+        )
+
+
+def range_length(numbers: TracedRange) -> Any:
+    start, stop, step = numbers.start, numbers.stop, numbers.step
+    if type(step) is int and abs(step) == 1:
+        count = stop - start if step == 1 else start - stop
+    else:
+        count = -((start - stop) // step)
+    return TracedNumber.of(ops.maximum(count, 0))
+
+
+def _range_span(numbers: range | TracedRange) -> Span:
+    start, step = numbers.start, numbers.step
+    length = native(len, numbers) if isinstance(numbers, range) else range_length(numbers)
+
+    def at(position: Any) -> Any:
+        if all(type(number) is int for number in (start, step, position)):
+            return start + step * position
+        # The result lies within the range, so this needs no check for overflow.
+        offset = position if type(step) is int and step == 1 else ops.multiply(position, step)
+        return TracedNumber.of(offset if type(start) is int and start == 0 else ops.add(start, offset))
+
+    return Span(lambda: length, at)
+
+
+def span_of(value: Any) -> Span | None:
+    kind = python_type(value) if type(value) is not Choice else Choice
+    if kind is range:
+        return _range_span(value)
+    if isinstance(value, TracedArray) or is_tensor(value):
+        if not value.ndim:
+            pure(iter, value)
+        rows = value.shape[0]
+        return Span(lambda: rows, lambda k: value[k])
+    if kind in (*SEQUENCES, str, bytes, Choice) or (
+        isinstance(value, tuple) and not current().outside.owns(value)
+    ):
+        if kind in SEQUENCES:
+            containers.contents(value)
+
+        def version() -> Any:
+            length = containers.length(value) if kind is list else None
+            return length.value if isinstance(length, TracedNumber) else length
+
+        return Span(lambda: containers.length(value), lambda k: operators.get_item(value, k), version)
+    return None
+
+
+def _can_stage(value: Any) -> bool:
+    if type(value) is Choice:
+        return not isinstance(containers.length(value), int) or any(map(_can_stage, value.alternatives))
+    if python_type(value) not in (list, tuple):
+        return python_type(value) is range or hasattr(value, "dtype")
+    items = containers.contents(value)
+    kinds = {Choice if type(item) is Choice else python_type(item) for item in items}
+    is_numbers = len(kinds) == 1 and issubclass(kinds.pop(), (*NUMBERS, np.number))
+    return run_of(items) is not None or (is_numbers and len(items) > LONGEST_UNROLLED_LIST)
+
+
+def _is_indexed(value: Any) -> bool:
+    return python_type(value) in (list, tuple, np.ndarray) or is_tensor(value)
+
+
+def iterate(value: Any) -> Cursor:
+    if isinstance(value, Cursor):
+        return value
+    if type(value) is Choice:
+        possible = [value.alternatives[k] for k in current().facts.possible(value)]
+        if len(possible) == 1:
+            return iterate(possible[0])
+        if not all(map(_is_indexed, possible)):
+            return iterate(branches.choose(value, containers.list_of))
+    elif method := attributes.python_method(value, "__iter__"):
+        iterator = method()
+        advance = attributes.python_method(iterator, "__next__")
+        return iterate(iterator) if advance is None else ForeignCursor(iter(advance, object()))
+    if (span := span_of(value)) is not None:
+        return SequenceCursor(type(iter(())), span, lambda: _can_stage(value))
+    if type(value) in (*MAPPINGS, *DICT_VIEWS, set, frozenset):
+        return ForeignCursor(_live_items(containers.contents(value)), is_pure=True)
+    if method := attributes.python_method(value, "__getitem__"):
+        return ForeignCursor(_by_position(method))
+    if hasattr(python_type(value), "__iter__"):
+        attributes.require_stateless(value, "__iter__")
+    iterator = pure(iter, value)
+    if iterator is value:
+        refuse(f"an iterator of type {type(value).__name__} is advanced")
+    return ForeignCursor(iterator, is_pure=True)
+
+
+def _live_items(collection: Any) -> Iterator[Any]:
+    """A real iterator would not survive a branch in the loop, which puts the dict's contents back."""
+    size, is_dict = len(collection), type(collection) in DICT_VIEWS and hasattr(collection, "mapping")
+    keys = list(collection.mapping if is_dict else collection)
+    for key in keys:
+        if len(collection) != size:
+            break
+        name = type(collection).__name__
+        if is_dict and not name.endswith("keys"):
+            value = collection.mapping[key]
+            yield value if name.endswith("values") else (key, value)
+        else:
+            yield key
+    if len(collection) != size:
+        kind = "Set" if isinstance(collection, set) else "dictionary"
+        raise RuntimeError(f"{kind} changed size during iteration")
+
+
+def _by_position(get: Callable[[int], Any]) -> Iterator[Any]:
+    for position in range(ops.UNBOUNDED):
+        try:
+            with statements.Handling(lambda: (IndexError,)):
+                item = get(position)
+        except IndexError:
+            return
+        yield item
+
+
+def counter(start: Any) -> Cursor:
+    return SequenceCursor(
+        enumerate, Span(_endless, lambda k: k if type(start) is int and not start else start + k)
+    )
+
+
+def backwards(value: Any) -> Cursor:
+    if method := attributes.python_method(value, "__reversed__"):
+        return iterate(method())
+    span = span_of(value)
+    if span is None:
+        if type(value) not in (*MAPPINGS, *DICT_VIEWS):
+            pure(reversed, containers.plain(value))
+        return iterate(list(iterate(value))[::-1])
+    length = span.length()
+    reverse = Span(lambda: length, lambda k: span.at(length - 1 - k), span.version)
+    return SequenceCursor(reversed, reverse, lambda: _can_stage(value))
+
+
+def unpack(value: Any, before: int, after: int | None) -> Sequence[Any]:
+    if type(value) is Choice:
+        return branches.choose(value, lambda chosen: tuple(unpack(chosen, before, after)))  # type: ignore[no-any-return]
+    kind = python_type(value)
+    if not hasattr(kind, "__iter__") and not hasattr(kind, "__getitem__"):
+        raise TypeError(f"cannot unpack non-iterable {kind.__name__} object")
+    cursor = iterate(value)
+    span = cursor.remaining_span()
+    if span is not None and after is None and not isinstance(length := span.length(), int):
+        ops.check(
+            length <= before, error=ValueError, message=f"too many values to unpack (expected {before})"
+        )
+        ops.check(
+            length >= before, error=ValueError, message=f"not enough values to unpack (expected {before})"
+        )
+        cursor.finish(exhausted=True)
+        return [span.at(position) for position in range(before)]
+    return unpacker(before, after)(cursor)

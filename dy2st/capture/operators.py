@@ -1,0 +1,359 @@
+"""Operators, subscripts and membership, for every kind of value that traced code can hold."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2st.capture import attributes, branches, calls, containers, iteration, loops, runs, tensors, texts
+from dy2st.capture.failures import native, pure
+from dy2st.capture.session import current, keep_references, refuse
+from dy2st.capture.slots import identity_of
+from dy2st.capture.state import DICT_VIEWS
+from dy2st.capture.tensor_values import is_tensor
+from dy2st.capture.values import (
+    ABSENT,
+    CONTAINERS,
+    MAPPINGS,
+    SEQUENCES,
+    Choice,
+    Text,
+    TracedRange,
+    is_atom,
+    is_symbolic,
+    python_type,
+    run_of,
+)
+from dy2st.runtime import ops
+from dy2st.runtime.tracing import Traced, TracedArray, TracedNumber, wrap
+
+Operator = Callable[..., Any]
+
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, Traced | np.generic) or is_tensor(value)
+
+
+def operate(op: Operator, *operands: Any) -> Any:
+    if op is operator.not_:
+        return branches.negate(*operands)
+    if any(type(operand) is Choice for operand in operands):
+        return branches.choose_all(operands, lambda *chosen: operate(op, *chosen))
+    if op is operator.is_:
+        return are_identical(*operands)
+    if op is operator.is_not:
+        return branches.negate(are_identical(*operands))
+    if op is operator.contains:
+        return _contains(*operands)
+    name = op.__name__.strip("_")
+    if any(map(attributes.is_user_object, operands)):
+        result = _by_special_methods(name, operands)
+        if result is not NotImplemented:
+            return result
+    kinds = list(map(python_type, operands))
+    if kinds[0] is str and (result := texts.operate(name, *operands)) is not NotImplemented:
+        return result
+    if (
+        kinds[0] in CONTAINERS
+        or issubclass(kinds[0], tuple)
+        or (name == "mul" and kinds[-1] in (list, tuple))
+    ):
+        if (result := _on_containers(op, name, *operands)) is not NotImplemented:
+            return result
+    for_numpy = any(map(_is_numeric, operands))
+    return containers.with_plain(
+        operands, lambda own: calls.lifted(pure(op, *own)), for_numpy=for_numpy, compared=not for_numpy
+    )
+
+
+def _by_special_methods(name: str, operands: tuple[Any, ...]) -> Any:
+    left, *rest = operands
+    attempts = [(left, f"__{name}__", rest)]
+    if rest:
+        (right,) = rest
+        base = name[1:] if name.startswith("i") and hasattr(operator, f"__{name[1:]}__") else name
+        attempts += [(left, f"__{base}__", rest)] if base != name else []
+        reflected = right, f"__{_MIRRORED.get(base, 'r' + base)}__", [left]
+        defers = getattr(type(right), "__array_ufunc__", ABSENT) is None
+        if _is_numeric(left) and not isinstance(left, TracedNumber) and not defers:
+            return NotImplemented
+        if type(right) is not type(left) or base in _MIRRORED:
+            is_subclass = type(right) is not type(left) and issubclass(type(right), type(left))
+            attempts.insert(len(attempts) - 1 if is_subclass else len(attempts), reflected)
+    for receiver, special, arguments in attempts:
+        method = attributes.python_method(receiver, special)
+        if (
+            method is None
+            and special == "__ne__"
+            and (equals := attributes.python_method(receiver, "__eq__"))
+        ):
+            result = equals(*arguments)
+            result = result if result is NotImplemented else branches.negate(result)
+        else:
+            result = method(*arguments) if method else NotImplemented
+        if result is not NotImplemented:
+            return result
+    if name in ("eq", "ne") and all(
+        attributes.builtin_base(python_type(x)) in (object, type(None)) for x in operands
+    ):
+        same = are_identical(*operands)
+        return same if name == "eq" else not same
+    return NotImplemented
+
+
+def _on_containers(op: Operator, name: str, left: Any, right: Any = ABSENT) -> Any:
+    """The operations that move items about without looking at them, and comparisons of sequences."""
+    if right is ABSENT:
+        return NotImplemented
+    if name == "mul" and type(left) not in (list, tuple):
+        left, right = right, left
+    kind = type(left)
+    if name == "iadd" and kind in SEQUENCES and not isinstance(right, Traced):
+        containers.call_method(left, "extend", (right,), {})
+        return left
+    if name in ("add", "iadd") and isinstance(left, tuple) and isinstance(right, tuple):
+        return native(tuple.__add__, left, right)
+    if name == "add" and kind is list and type(right) is list:
+        joined = list(containers.contents(left))
+        containers.extend(joined, right)
+        return joined
+    if name in ("mul", "imul") and python_type(right) in (int, bool):
+        if isinstance(right, TracedNumber) and name == "mul" and kind is list:
+            loops.prefer_constant(right)
+            repeated: list[Any] = []
+            loops.for_loop(TracedRange(0, +right, 1), lambda _: containers.extend(repeated, left))
+            return repeated
+        if name == "imul" and kind is list:
+            return containers.change(left, lambda own: own.__init__(runs.settled(own)[:] * right) or own)
+        return native(operator.mul, runs.settled(containers.contents(left)), right)
+    if name in ("eq", "ne") and any(isinstance(left, k) and isinstance(right, k) for k in (list, tuple)):
+        equal = _sequences_equal(left, right)
+        return equal if name == "eq" else branches.negate(equal)
+    if (
+        kind in (*MAPPINGS, set)
+        and type(right) in (*MAPPINGS, *DICT_VIEWS, set, frozenset)
+        and name not in _MIRRORED
+    ):
+        other = containers.contents(right)
+        if name.startswith("i"):
+            return containers.change(left, lambda own: native(op, own, other))
+        return native(op, containers.contents(left), other)
+    if kind in CONTAINERS and name.startswith("i"):
+        refuse(f"a {kind.__name__} is changed in place by an operator that is not captured")
+    return NotImplemented
+
+
+def _same_or_equal(a: Any, b: Any) -> Any:
+    """As Python compares items. A traced number stands for no one object, so it is always compared."""
+    is_object = not isinstance(a, TracedNumber) and type(a) is not Choice
+    return (is_object and a is b) or branches.truth(operate(operator.eq, a, b))
+
+
+def _sequences_equal(left: Any, right: Any) -> Any:
+    def compare_items() -> Any:
+        equal: Any = True
+
+        def compare(pair: tuple[Any, Any]) -> None:
+            nonlocal equal
+            equal = _same_or_equal(*pair)
+
+        loops.for_loop(calls.call(zip, left, right), compare, until=lambda: branches.negate(equal))
+        return equal
+
+    return branches.branch(containers.length(left) == containers.length(right), compare_items, lambda: False)
+
+
+def are_identical(a: Any, b: Any) -> Any:
+    if a is b or python_type(a) is not python_type(b):
+        return a is b
+    outside = current().outside
+    if python_type(a) is bool:
+        return a == b
+    if is_tensor(a):
+        return tensors.are_identical(a, b)
+    if python_type(a) is np.ndarray and isinstance(a, TracedArray) and isinstance(b, TracedArray):
+        if (link := a.storage.links.get(b.storage)) is None:
+            outside.tell_apart(np.empty(0))
+            if a.storage is b.storage and a.path == b.path and current().plan.exact_sites:
+                refuse("`is` compares arrays whose identity depends on the data", "Compare flags instead.")
+            return False
+        if a.path or b.path or not link.whole:
+            keep_references(link)
+        return TracedNumber.of(ops.equal(wrap(identity_of(a.storage)), wrap(identity_of(b.storage))))
+    if python_type(a) is np.bool_:
+        return branches.truth(a == b)
+    if any(is_symbolic(x) and not isinstance(x, iteration.Cursor) for x in (a, b)) or isinstance(a, tuple):
+        refuse(f"`is` compares two values of type {python_type(a).__name__}", "Use `==`.")
+    if outside.owns(a) and outside.owns(b):
+        outside.tell_apart(a)
+    return False
+
+
+def _contains(container: Any, item: Any) -> Any:
+    kind = python_type(container)
+    if method := attributes.python_method(container, "__contains__"):
+        return branches.truth(method(item))
+    if isinstance(container, TracedArray):
+        return branches.truth(calls.call(np.any, operate(operator.eq, container, item)))
+    is_hashed = kind in (*MAPPINGS, set, frozenset)
+    if is_hashed and not (isinstance(item, Traced) and getattr(item, "is_scalar", False)):
+        if kind in MAPPINGS:
+            return look_up(container, item, lambda: False, present=lambda _: True)
+        return native(operator.contains, containers.contents(container), containers.key(item))
+    if kind in (str, bytes) or (is_atom(container) and is_atom(item)):
+        return containers.with_plain((container, item), lambda own: pure(operator.contains, *own))
+    found: Any = False
+
+    def compare(candidate: Any) -> None:
+        nonlocal found
+        found = _same_or_equal(candidate, item)
+
+    loops.for_loop(container, compare, until=lambda: found)
+    return found
+
+
+def look_up(
+    mapping: Any, key: Any, absent: Callable[[], Any], present: Callable[[Any], Any] = lambda value: value
+) -> Any:
+    """One item of a dict. For an outside dict, that item alone is guarded."""
+    if isinstance(key, Traced) and getattr(key, "is_scalar", False):
+        loops.prefer_constant(key)
+        return _look_up_traced(tuple(containers.contents(mapping).items()), key, absent, present)
+    outside, key = current().outside, containers.key(key)
+    if outside.owns(mapping) and not outside.is_opened(mapping) and is_atom(key):
+        found = outside.slot(mapping, key, is_item=True).original()
+    else:
+        found = native(containers.contents(mapping).get, key, ABSENT)
+    return absent() if found is ABSENT else present(found)
+
+
+def _look_up_traced(
+    items: tuple[tuple[Any, Any], ...], key: Any, absent: Callable[[], Any], present: Callable[[Any], Any]
+) -> Any:
+    if not items:
+        return absent()
+    (candidate, value), rest = items[0], items[1:]
+    matches = isinstance(candidate, int | float | np.number) and key == candidate
+    return branches.branch(
+        matches, lambda: present(value), lambda: _look_up_traced(rest, key, absent, present)
+    )
+
+
+def _missing_key(mapping: Any, key: Any) -> Any:
+    factory = mapping.default_factory if type(mapping) is collections.defaultdict else None
+    if factory is None:
+        raise KeyError(key)
+    if current().outside.owns(mapping):
+        factory = current().outside.slot(mapping, "default_factory").original()
+    value = calls.call(factory)
+    set_item(mapping, key, value)
+    return value
+
+
+def _is_traced_integer(index: Any) -> bool:
+    return isinstance(index, TracedNumber | TracedArray) and not index.ndim and index.dtype.kind in "biu"
+
+
+def _has_traced_bounds(index: Any) -> bool:
+    return type(index) is slice and any(map(is_symbolic, (index.start, index.stop, index.step)))
+
+
+def get_item(value: Any, key: Any) -> Any:
+    if type(value) is Choice or type(key) is Choice:
+        return branches.choose_all((value, key), get_item)
+    kind, outside = python_type(value), current().outside
+    if _is_numeric(value):
+        return containers.with_plain(
+            key, lambda own: calls.lifted(pure(operator.getitem, value, own)), for_numpy=True
+        )
+    if method := attributes.python_method(value, "__getitem__"):
+        return method(key)
+    if calls.is_numpy_helper(value):
+        return calls.call_numpy(operator.getitem, (value, key), {})
+    if kind in MAPPINGS:
+        return look_up(value, key, lambda: _missing_key(value, key))
+    if kind not in (*SEQUENCES, range) and not (isinstance(value, tuple) and not outside.owns(value)):
+        attributes.require_stateless(value, "__getitem__")
+        if isinstance(key, TracedNumber):
+            loops.prefer_constant(key)
+        return containers.with_plain((value, key), lambda own: calls.lifted(pure(operator.getitem, *own)))
+    key = tensors.as_index(key)
+    if kind is list and outside.owns(value) and not outside.is_opened(value) and type(key) is int:
+        outside.before_reading(value)
+        found = outside.slot(value, key, is_item=True).original()
+        return native(operator.getitem, [], 0) if found is ABSENT else found
+    items = containers.contents(value)
+    if not (
+        run_of(items) or type(value) is TracedRange or _is_traced_integer(key) or _has_traced_bounds(key)
+    ):
+        return pure(operator.getitem, items, key)
+    if type(key) is slice:
+        if kind is not list:
+            refuse(f"a {kind.__name__} is sliced where the data decides", "Use an array or a list.")
+        return containers.list_of(calls.call(map, lambda k: runs.get(items, k), _positions(key, items)))
+    if kind is range:
+        span = iteration.span_of(value)
+        assert span is not None
+        length, key = span.length(), TracedNumber.of(key) if hasattr(key, "dtype") else key
+        ops.check(
+            (key < length) & (key >= -length), error=IndexError, message="range object index out of range"
+        )
+        return span.at(key % length)
+    if not _is_traced_integer(key):
+        key = native(operator.index, key)
+    return runs.get(items, key)
+
+
+def _positions(part: slice, items: list[Any]) -> TracedRange:
+    """`range(len(items))[part]`."""
+    length, step = containers.length(items), 1 if part.step is None else native(operator.index, part.step)
+    native(range, 0, 1, step)
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def clamped(bound: Any, default: Any) -> Any:
+        if bound is None:
+            return default
+        bound = ops.as_index(bound) if isinstance(bound, Traced) else native(operator.index, bound)
+        wrapped = ops.where(ops.less(bound, 0), ops.add(bound, length), bound)
+        return TracedNumber.of(ops.minimum(ops.maximum(wrapped, low), high))
+
+    return TracedRange(
+        clamped(part.start, low if step > 0 else high), clamped(part.stop, high if step > 0 else low), step
+    )
+
+
+def set_item(value: Any, key: Any, new: Any) -> None:
+    """Assign an item, or delete it if `new` is ABSENT."""
+    kind, given = type(value), () if new is ABSENT else (new,)
+    op: Operator = operator.delitem if new is ABSENT else operator.setitem
+    if kind is Choice or type(key) is Choice:
+        branches.choose_all((value, key), lambda chosen, index: set_item(chosen, index, new))
+    elif _is_numeric(value):
+        containers.with_plain((key, *given), lambda own: pure(op, value, *own), for_numpy=True)
+    elif method := attributes.python_method(value, f"__{op.__name__}__"):
+        method(key, *given)
+    elif kind in MAPPINGS:
+        containers.change(value, lambda own: native(op, own, containers.key(key), *given))
+    elif kind in SEQUENCES:
+        index = tensors.as_index(key)
+        given = tuple(map(containers.all_of, given)) if type(index) is slice else given
+        containers.change(value, lambda own: _set_in_sequence(own, op, index, given))
+    elif is_atom(value) or type(value) is Text or isinstance(value, tuple):
+        pure(op, value, key, *given)
+    else:
+        refuse(f"an item of {attributes.describe(value)} is assigned", final=True)
+
+
+def _set_in_sequence(items: Any, op: Operator, index: Any, given: tuple[Any, ...]) -> None:
+    if type(items) is list and type(index) is not slice and (run_of(items) or _is_traced_integer(index)):
+        runs.put(items, index, *given) if given else runs.pop(items, index)
+        return
+    if run_of(items):
+        items[:] = [] if index == slice(None) else runs.settled(items)
+    native(op, items, index, *given)

@@ -1,0 +1,84 @@
+"""Random draws, which happen when the program runs: once each, in order, from the real generator."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2st.capture import containers, effects
+from dy2st.capture.failures import native
+from dy2st.capture.session import current, refuse
+from dy2st.capture.values import stand_in
+from dy2st.runtime.ir import ArrayType
+from dy2st.runtime.tracing import TracedNumber
+from dy2st.runtime.tracing.number import DTYPES
+
+# The methods of `random.Random` whose result has one type.
+_STDLIB_RESULTS: dict[str, type] = {
+    **dict.fromkeys(("random", "gauss", "normalvariate", "expovariate", "uniform", "betavariate"), float),
+    **dict.fromkeys(("randint", "randrange"), int),
+}
+
+
+def _is_numpy_generator(value: Any) -> bool:
+    return "numpy.random" in sys.modules and type(value) in (np.random.Generator, np.random.RandomState)
+
+
+def _is_stdlib_generator(value: Any) -> bool:
+    return "random" in sys.modules and type(value) is sys.modules["random"].Random
+
+
+def is_draw(function: Any) -> bool:
+    if "numpy.random" in sys.modules and any(function is known for known in _functions()):
+        return True
+    owner = getattr(function, "__self__", None) if type(function).__name__.endswith("method") else None
+    return _is_numpy_generator(owner) or _is_stdlib_generator(owner)
+
+
+def _functions() -> tuple[Callable[..., Any], ...]:
+    return np.random.seed, np.random.default_rng, np.random.RandomState
+
+
+def draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return containers.with_plain((args, kwargs), lambda own: _draw(function, *own), for_numpy=True)
+
+
+def _draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    from dy2st.runtime.numpy import random as numpy_random
+
+    owner = getattr(function, "__self__", None)
+    if _is_numpy_generator(owner):
+        return numpy_random.draw(effects.runtime_object(owner), function.__name__, args, kwargs)
+    if _is_stdlib_generator(owner):
+        return _draw_stdlib(owner, function.__name__, args, kwargs)
+    if function is np.random.seed:
+        return numpy_random.draw(lambda: np.random, "seed", args, kwargs)
+    if current().stagings:
+        refuse("a random generator is made inside a loop", "Make it before the loop.")
+    generator = native(function, *stand_in(args), **{name: stand_in(value) for name, value in kwargs.items()})
+    effects.create_at_runtime(generator, functools.partial(_apply, function), (args, kwargs))
+    return generator
+
+
+def _apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+def _draw_stdlib(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    kind = _STDLIB_RESULTS.get(name)
+    is_python = all(type(x) in (int, float) or isinstance(x, TracedNumber) for x in (*args, *kwargs.values()))
+    if kind is None or not is_python or any(type(x) is int and abs(x) >= 2**63 for x in args):
+        refuse(f"`random.{name}` is not captured for these arguments", "Use a NumPy generator.", final=True)
+    generator, dtype = effects.runtime_object(owner), DTYPES[kind]
+
+    def random(real: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any]:
+        return (dtype.type(getattr(generator(), name)(*real, **options)),)
+
+    errors = (ValueError, ZeroDivisionError) if args or kwargs else ()
+    return TracedNumber.of(
+        *effects.call_python(random, (args, kwargs), types=[ArrayType((), dtype)], errors=errors)
+    )

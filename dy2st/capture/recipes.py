@@ -1,0 +1,268 @@
+"""Python source that makes real values, with the user's types and sharing, from a program's outputs."""
+
+from __future__ import annotations
+
+import itertools
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from dy2st.capture import attributes, containers, tensors
+from dy2st.capture.session import current, keep_references, refuse
+from dy2st.capture.slots import Rebuilder, identity_of
+from dy2st.capture.state import fields_of, set_fields
+from dy2st.capture.tensor_values import is_tensor
+from dy2st.capture.values import (
+    CONTAINERS,
+    MAPPINGS,
+    Choice,
+    Run,
+    Text,
+    TracedRange,
+    is_atom,
+    python_type,
+    run_of,
+)
+from dy2st.jst import NO_VALUE
+from dy2st.runtime import ops
+from dy2st.runtime.ir import Value
+from dy2st.runtime.tracing import Storage, TracedArray, TracedNumber, current_scope
+from dy2st.transpiler import is_converted
+
+
+def _view(base: Any, path: ops.Path, *operands: Any) -> Any:
+    for primitive, own, attrs in ops.path_steps(path, operands):
+        base = primitive.kernel(base, *own, **attrs)
+    return base
+
+
+def _shared(known: dict[int, Any], identity: Any, array: Any) -> Any:
+    """Arrays that were one object in Python come back as one."""
+    return known.setdefault(int(identity), array) if identity else array
+
+
+def _blank(kind: type, *args: Any) -> Any:
+    base = attributes.builtin_base(kind)
+    instance = base.__new__(kind, *args)
+    if args:
+        base.__init__(instance, *args)  # type: ignore[misc]
+    return instance
+
+
+class Recipe:
+    """For the results of a call. `values` are the outputs that it needs, named o0, o1 and so on."""
+
+    def __init__(self) -> None:
+        self.capture = current()
+        self.constant = self.capture.guards.constant
+        self.values: list[Value] = []
+        self.lines: list[str] = []
+        self._names: dict[Value, str] = {}
+        self._made: dict[int, tuple[str, Any]] = {}
+        self._storages: dict[Storage, str] = {}
+        self._holders: list[Storage] = []
+        self._counter = itertools.count()
+
+    def output(self, value: Value) -> str:
+        if value not in self._names:
+            if value.constant is not None and not value.ndim:
+                return self.constant(value.constant[()])
+            self._names[value] = f"o{len(self.values)}"
+            self.values.append(current_scope().require_visible(value))
+        return self._names[value]
+
+    def own_output(self, value: Value) -> str:
+        """An output that is a new array even if the same value is an output already."""
+        if value.block is not None and value.block not in current_scope().visible:
+            return self._names[value]
+        self.values.append(value)
+        return f"o{len(self.values) - 1}"
+
+    def reference(self, expression: str) -> str:
+        """How to reach one of the guards' variables."""
+        return expression
+
+    def statements(self) -> list[str]:
+        return self._storage_lines() + self.lines
+
+    def listed(self, values: Any) -> str:
+        return "".join(f"{self.expression(value)}, " for value in values)
+
+    def expression(self, value: Any) -> str:
+        outside, kind = self.capture.outside, type(value)
+        if value is NO_VALUE:
+            return "None"
+        if is_atom(value):
+            return self.constant(value)
+        if id(value) in self._made:
+            return self._made[id(value)][0]
+        if is_tensor(value):
+            return tensors.expression(self, value)
+        if isinstance(value, TracedArray):
+            return self.output(value.value) if value.is_scalar else self._array(value)
+        if outside.owns(value):
+            return self._outside_object(value)
+        if isinstance(value, TracedNumber):
+            return f"{value.python_type.__name__}({self.output(value.value)})"
+        if kind is Choice:
+            *others, last = self.capture.facts.possible(value)
+            tag = self.output(value.tag)
+            cases = "".join(f"{self.expression(value.alternatives[k])} if {tag} == {k} else " for k in others)
+            return f"({cases}{self.expression(value.alternatives[last])})"
+        if kind is tuple:
+            return f"({self.listed(value)})"
+        if isinstance(value, tuple):
+            return f"tuple.__new__({self.constant(kind)}, ({self.listed(value)}))"
+        if kind is Text:
+            return f"{self.constant(value.function)}({self.listed(value.arguments)})"
+        if kind is slice or kind is TracedRange:
+            return f"{python_type(value).__name__}({self.listed((value.start, value.stop, value.step))})"
+        if kind is MethodType:
+            return f"{self.constant(MethodType)}({self.listed((value.__func__, value.__self__))})"
+        if kind in CONTAINERS or id(value) in self.capture.instances or isinstance(value, BaseException):
+            return self._holder(value, value)
+        is_plain_function = (
+            kind is FunctionType and not is_converted(value.__code__) and not value.__closure__
+        )
+        if is_plain_function or isinstance(value, type | np.ufunc | np.finfo | np.iinfo):
+            return self.constant(value)
+        if kind is BuiltinFunctionType and is_atom(value.__self__):
+            return self.constant(value)
+        refuse(
+            f"a {python_type(value).__name__} that was made inside the function would outlive the call",
+            "Return or store arrays, numbers, strings, and containers or objects that hold them.",
+        )
+
+    def _outside_object(self, value: Any) -> str:
+        return self.reference(self.capture.outside.source_of(value).name)
+
+    def remember(self, value: Any, expression: str) -> str:
+        name = f"t{next(self._counter)}"
+        self._made[id(value)] = name, value
+        self.lines.append(f"{name} = {expression}")
+        return name
+
+    def _holder(self, value: Any, contents: Any) -> str:
+        """Made empty and then filled, so that it may contain itself."""
+        kind = type(value)
+        if kind not in CONTAINERS:
+            args = self.listed(value.args) if isinstance(value, BaseException) else ""
+            name = self.remember(value, f"{self.constant(_blank)}({self.constant(kind)}, {args})")
+            self.lines.append(f"{self.constant(set_fields)}({name}, {self._pairs(fields_of(value))})")
+            if isinstance(value, BaseException) and value.__suppress_context__:
+                self.lines.append(f"{name}.__cause__ = {self.expression(value.__cause__)}")
+            return name
+        settings = [(), value.maxlen] if hasattr(kind, "maxlen") else []
+        settings = [value.default_factory] if hasattr(kind, "default_factory") else settings
+        name = self.remember(value, f"{self.constant(kind)}({self.listed(settings)})")
+        if kind in MAPPINGS:
+            self.lines.append(f"{name}.update({self._pairs(contents)})")
+        else:
+            run = run_of(contents)
+            items = self._run(run) if run else f"({self.listed(contents)})"
+            self.lines.append(f"{name}.{'update' if kind is set else 'extend'}({items})")
+        return name
+
+    def _pairs(self, mapping: Any) -> str:
+        return (
+            "{" + ", ".join(f"{self.expression(k)}: {self.expression(v)}" for k, v in mapping.items()) + "}"
+        )
+
+    def _run(self, run: Run) -> str:
+        run.holder.note_read()
+        self._holders.append(run.holder)
+        lists = [self.own_output(items) for items in run.lists]
+        maker, outer_lines = f"item{next(self._counter)}", self.lines
+        scope = current_scope().child()
+        holes = [scope.block.add_argument(type) for type in run.item.types]
+        parameters = [f"a{next(self._counter)}" for _ in holes]
+        self._names.update(zip(holes, parameters, strict=True))
+        with scope.entered():
+            item = Rebuilder(holes).next(run.item)
+        self.lines = []
+        result = self.expression(item)
+        body, self.lines = [*self.lines, f"return {result}"], outer_lines
+        self.lines += [f"def {maker}({', '.join(parameters)}):", *(f"    {line}" for line in body)]
+        if lists:
+            return f"map({maker}, {', '.join(lists)})"
+        return f"[{maker}() for _ in range({self.expression(run.length)})]"
+
+    def _array(self, array: TracedArray) -> str:
+        if source := self.capture.outside.stood_for.get(id(array)):
+            return self.reference(source.name)
+        base = self._base(array.storage)
+        if not array.path:
+            return base
+        operands = "".join(f", {self.output(operand)}" for operand in array.operands)
+        return f"{self.constant(_view)}({base}, {self.constant(array.path)}{operands})"
+
+    def _base(self, storage: Storage) -> str:
+        if given := self.capture.inputs.by_storage.get(storage):
+            return self.reference(given.copy_of.name if given.copy_of else given.expression)
+        if storage.scope.block not in current_scope().visible:
+            assert storage.identity is not None
+            return self._sharing(storage.identity, self._as_array(self._names[storage.initial], storage))
+        storage.note_read()
+        return self._storages.setdefault(storage, f"s{len(self._storages)}")
+
+    def _as_array(self, name: str, storage: Storage) -> str:
+        return name if storage.initial.ndim else f"{self.constant(np.array)}({name})"
+
+    def _sharing(self, identity: Value, array: str) -> str:
+        return f"{self.constant(_shared)}(shared, {self.output(identity)}, {array})"
+
+    def _storage_lines(self) -> list[str]:
+        """The arrays that the call made. Those that may be one array, or an outside one, are compared."""
+        leaving = {*self._storages, *self._holders}
+        outside: dict[Storage, None] = {}
+        compared = set()
+        for storage in [*self._storages, *self._holders]:
+            for other, link in storage.links.items():
+                if other.outside or other in leaving:
+                    if not link.whole:
+                        keep_references(link)
+                    compared.add(storage)
+                    outside.update({other: None} if other.outside else {})
+        known = ", ".join(f"{self.output(identity_of(s))}: {self._base(s)}" for s in outside)
+        lines = [f"shared = {{{known}}}"] if compared or self._holders else []
+        for storage, name in self._storages.items():
+            array = self._as_array(self.own_output(current_scope().read(storage)), storage)
+            lines.append(
+                f"{name} = {self._sharing(identity_of(storage), array) if storage in compared else array}"
+            )
+        return lines
+
+
+class Snapshot(Recipe):
+    """For the arguments of an op that calls Python: copies of values as they are at this point."""
+
+    def __init__(self, *, for_display: bool) -> None:
+        super().__init__()
+        self.for_display = for_display
+
+    def reference(self, expression: str) -> str:
+        if expression in self.capture.guards.namespace:
+            return expression
+        objects = self.capture.runtime_objects
+        return f"objects[{objects.setdefault(expression, len(objects))}]"
+
+    def statements(self) -> list[str]:
+        return self.lines
+
+    def _outside_object(self, value: Any) -> str:
+        if self.for_display and type(value) in CONTAINERS:
+            return self._holder(value, containers.contents(value))
+        if self.for_display and attributes.is_user_object(value) and self.capture.outside.written:
+            refuse(
+                "an object is shown after the function has changed outside state", "Show its fields instead."
+            )
+        return super()._outside_object(value)
+
+    def _array(self, array: TracedArray) -> str:
+        source = self.capture.outside.stood_for.get(id(array))
+        if source and not self.for_display:
+            return self.reference(source.name)
+        if array.storage.scope.block not in current_scope().visible:
+            return f"{self.constant(np.array)}({self._names[array.storage.initial]})"
+        return f"{self.constant(np.array)}({self.output(array.value)})"

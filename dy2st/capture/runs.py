@@ -1,0 +1,156 @@
+"""Lists whose length, or whose indexing, depends on the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dy2st.capture import branches, containers, loops, slots, templates, tensors
+from dy2st.capture.session import current, refuse
+from dy2st.capture.state import Contents
+from dy2st.capture.tensor_values import is_tensor
+from dy2st.capture.values import NUMBERS, Choice, Run, python_type, run_of
+from dy2st.runtime import ops
+from dy2st.runtime.ir import Value, constant
+from dy2st.runtime.tracing import (
+    TracedNumber,
+    current_scope,
+    value_of,
+    wrap,
+)
+
+# A list up to this long is indexed by a branch for each item; a longer one becomes a Run.
+MOST_BRANCHES = 8
+
+
+def _meeting() -> templates.Meeting:
+    return templates.Meeting(current().site(), current_scope(), {}).items()
+
+
+def _fitting(items: Sequence[Any], *new: Any) -> Run:
+    """The items as a Run that can hold the new values too."""
+    meeting, contents = _meeting(), Contents(list, (), tuple(items))
+    template = meeting.repeated(meeting.describe(contents)).item
+    for value in new:
+        template = meeting.join(template, *meeting.describe_all([value]))
+    templates.Repeated(template, templates.Unread()).types  # noqa: B018  (refuses a nested Run)
+    return slots.recast(meeting, contents, template)
+
+
+def _position(index: Any, length: Any, message: str) -> Value:
+    ops.check(
+        ops.logical_and(ops.less(index, length), ops.greater_equal(index, -length)),
+        error=IndexError,
+        message=message,
+    )
+    return value_of(ops.astype(index, np.int64))
+
+
+def get(items: Sequence[Any], index: Any) -> Any:
+    """`items[index]`, where the list is a Run or the integer index is traced."""
+    message, run = f"{type(items).__name__} index out of range", run_of(items)
+    if run is None:
+        kinds = set(map(python_type, items)) if not any(type(item) is Choice for item in items) else {Choice}
+        if len(kinds) != 1 or not issubclass(next(iter(kinds)), (*NUMBERS, np.number)):
+            loops.prefer_constant(index)
+        position = wrap(_position(index, len(items), message))
+        if len(kinds) == 1 and all(type(item) in NUMBERS for item in items):
+            table = np.array(items)
+            if table.dtype == np.array(kinds.pop()()).dtype:
+                return TracedNumber.of(ops.getitem(table, position))
+        if len(items) <= MOST_BRANCHES or any(map(_is_object, items)):
+            if len(items) > templates.MOST_ALTERNATIVES:
+                refuse("a long list of Python objects is indexed by the data", "Keep the values in an array.")
+            return branches.choose(Choice(value_of(position % len(items)), tuple(items)), lambda item: item)
+        run = _fitting(items)
+    return slots.item_at(run, _position(index, run.length, message))
+
+
+def _is_object(item: Any) -> bool:
+    return not isinstance(item, tuple) and not hasattr(item, "dtype") and type(item) not in (*NUMBERS, Choice)
+
+
+def _changed(run: Run, primitive: ops.Primitive, position: list[Value], *item: Any) -> Run:
+    holder = slots.next_holder(run)
+    rows = (
+        [[value] for value in slots.item_values(_meeting(), run.item, *item, holder)]
+        if item
+        else [[] for _ in run.lists]
+    )
+    emit = current_scope().emit
+    lists = [
+        emit(primitive, [items, *position, *row]).result for items, row in zip(run.lists, rows, strict=True)
+    ]
+    return replace(run, lists=tuple(lists), holder=holder)
+
+
+def append(items: list[Any], item: Any) -> None:
+    run = _fitting(items, item)
+    items[:] = [replace(_changed(run, ops.list_append, [], item), length=run.length + 1)]
+
+
+def put(items: list[Any], index: Any, item: Any) -> None:
+    if run_of(items) is None and not all(
+        type(old) in NUMBERS or getattr(old, "is_scalar", False) for old in items
+    ):
+        loops.prefer_constant(index)
+    run = _fitting(items, item)
+    position = _position(index, run.length, "list assignment index out of range")
+    items[:] = [_changed(run, ops.list_set, [position], item)]
+
+
+def pop(items: list[Any], index: Any = -1) -> Any:
+    run = _fitting(items)
+    ops.check(run.length != 0, error=IndexError, message="pop from empty list")
+    position = _position(index, run.length, "pop index out of range")
+    item = slots.item_at(run, position)
+    items[:] = [replace(_changed(run, ops.list_delete, [position]), length=run.length - 1)]
+    return item
+
+
+def settled(items: list[Any]) -> list[Any]:
+    """The items one by one, for an operation that a Run does not have."""
+    run = run_of(items)
+    if run is None:
+        return items
+    if not isinstance(run.length, int):
+        refuse(
+            "this needs every item of a list whose length depends on the data",
+            "Loop over the list, or make it an array with `np.stack`.",
+        )
+    return [slots.item_at(run, constant(position, np.int64)) for position in range(run.length)]
+
+
+def as_arrays(items: list[Any]) -> Any:
+    """A Run, in the form in which NumPy's functions take it."""
+    run = run_of(items)
+    assert run is not None
+    if isinstance(run.length, int) and run.length <= MOST_BRANCHES:
+        return settled(items)
+    if not isinstance(run.item, templates.Scalar | templates.Copied):
+        run = _as_one_dtype(items)
+    run.holder.note_read()
+    return tensors.traced_list(run)
+
+
+def _as_one_dtype(items: list[Any]) -> Run:
+    """Convert each item as `np.array` would. That is sound only if they then agree in dtype and rank."""
+    converted: list[Any] = []
+
+    def add(item: Any) -> None:
+        append(converted, branches.choose(item, _as_array))
+
+    loops.for_loop(items, add)
+    run = _fitting(converted)
+    is_uniform = len(run.lists) > 0 and type(run.item) is not templates.Either
+    if not is_uniform:
+        refuse("a list whose length depends on the data holds items of different dtypes or ranks")
+    return run
+
+
+def _as_array(item: Any) -> Any:
+    array = ops.stack_nested(containers.plain(item))
+    return array if is_tensor(array) else ops.copy(array)

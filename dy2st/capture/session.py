@@ -1,0 +1,127 @@
+"""The state of one attempt to capture a call."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from dy2st.capture.errors import ConversionError, Reason, Refusal, Restart
+from dy2st.capture.guards import Guards, Source
+from dy2st.runtime.ir import Op, Position
+from dy2st.runtime.tracing import Link, Recording, TracedArray
+from dy2st.transpiler import is_converted
+
+if TYPE_CHECKING:
+    from dy2st.capture.facts import Facts
+    from dy2st.capture.inputs import Inputs, Variation
+    from dy2st.capture.loops import Staging
+    from dy2st.capture.outside import Outside
+
+MOVE_IT_OUT = "Move this out of the function, and pass its result in as an argument."
+
+
+@dataclass
+class Plan:
+    """What earlier attempts at this call have learned."""
+
+    variation: Variation
+    # Places where arrays must keep their identity through a branch or loop, at some cost in speed.
+    exact_sites: set[Hashable] = field(default_factory=set)
+    # Outside lists that are read as well as appended to, by id.
+    opened_lists: set[int] = field(default_factory=set)
+    # Input arrays that overlap while one of them is written.
+    overlaps: list[list[np.ndarray[Any, Any]]] = field(default_factory=list)
+    # Loops that Python could run by itself, and that failed as loops of the graph.
+    unrolled_sites: set[Hashable] = field(default_factory=set)
+    prefer_unrolling: bool = False
+
+
+class _Recording(Recording):
+    def bind(self, array: np.ndarray[Any, Any], name: str) -> TracedArray:
+        capture = current()
+        traced: TracedArray = capture.outside.adopt(array, Source(capture.guards.constant(array), name))
+        return traced
+
+
+class Capture:
+    outside: Outside
+    inputs: Inputs
+    facts: Facts
+
+    def __init__(self, plan: Plan, start: Position | None) -> None:
+        self.plan = plan
+        self.start = start
+        self.guards = Guards()
+        self.recording = _Recording(locate=self.position)
+        # Objects of the user's classes that were made during this capture, by id.
+        self.instances: dict[int, Any] = {}
+        # Containers that a list of run-time length holds by value, so that they must not change.
+        self.frozen: dict[int, Any] = {}
+        # Once set, every hook raises it again, so that no `except` or `finally` can swallow it.
+        self.ending: Refusal | Restart | None = None
+        self.stagings: list[Staging] = []
+        self.staged_by_choice = False
+        self.unrolled_trips = 0
+        # Whether the program depends on the gradient and inference switches.
+        self.uses_modes = False
+        self.loop_hints: dict[Hashable, Any] = {}
+        # Ops that note a write to outside state, in case the program raises before it ends.
+        self.write_notes: set[Op] = set()
+        # Expressions, in the guards' variables, for the objects that ops use at run time.
+        self.runtime_objects: dict[str, int] = {}
+
+    def position(self) -> Position | None:
+        """The line of the user's code that is running, passing over our own layers if it can."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            code = frame.f_code
+            if is_converted(code) and not frame.f_globals.get("__name__", "").startswith("dy2st."):
+                return Position(code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
+            frame = frame.f_back
+        return self.start
+
+    def site(self) -> Hashable:
+        """Names the running line of converted code, the same way in every attempt."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and not is_converted(frame.f_code):
+            frame = frame.f_back
+        return frame and (frame.f_code.co_filename, frame.f_lineno)
+
+
+active: ContextVar[Capture] = ContextVar("dy2st_capture")
+current = active.get
+
+
+def end(ending: Refusal | Restart) -> NoReturn:
+    capture = current()
+    capture.ending = capture.ending or ending
+    raise capture.ending
+
+
+def refuse(
+    cause: str,
+    advice: str = MOVE_IT_OUT,
+    *,
+    final: bool = False,
+    error_type: type[ConversionError] = ConversionError,
+) -> NoReturn:
+    end(Refusal(Reason(current().position(), cause, advice, error_type), final=final))
+
+
+def keep_references(link: Link) -> NoReturn:
+    """Trace again, with the places that separated two arrays keeping them as one."""
+    exact = current().plan.exact_sites
+    if link.sites <= exact:
+        refuse(
+            "an array is written in place or returned, and whether another name shares its memory "
+            "depends on the data or on the array's layout",
+            "Give each name its own array with `.copy()`.",
+        )
+    exact |= link.sites
+    end(Restart())

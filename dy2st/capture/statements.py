@@ -1,0 +1,110 @@
+"""`try`, `with`, `raise` and `import`.
+
+A program cannot catch what its ops raise. So a handler, a `finally` or an `__exit__` that could matter
+when the data makes an op raise ends the capture.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any, Self
+
+from dy2st.capture import attributes, calls, effects, tensors
+from dy2st.capture.session import current, refuse
+from dy2st.capture.values import Choice, python_type
+from dy2st.runtime.ir import Op
+from dy2st.runtime.tracing import current_scope
+
+TEST_FIRST = "Test for the condition with `if` instead."
+
+
+class _Watch:
+    """Sees the ops that a block of code records."""
+
+    def __enter__(self) -> Self:
+        self.block = current_scope().block
+        self.start = len(self.block.ops)
+        return self
+
+    def recorded(self) -> list[Op]:
+        return [] if current().ending else self.block.ops[self.start :]
+
+    def raisable(self) -> set[type[BaseException]]:
+        return {error for op in self.recorded() for error in effects.may_raise(op)}
+
+
+def _flattened(types: Any) -> list[type]:
+    return [kind for part in types for kind in _flattened(part)] if isinstance(types, tuple) else [types]
+
+
+class Handling(_Watch):
+    def __init__(self, types_fn: Callable[[], Any]) -> None:
+        self.types_fn = types_fn
+
+    def __exit__(self, *details: object) -> None:
+        for error in self.raisable():
+            if any(
+                issubclass(error, kind) or issubclass(kind, error) for kind in _flattened(self.types_fn())
+            ):
+                refuse(f"this `try` could catch a {error.__name__} that only the data decides", TEST_FIRST)
+
+
+class Finalizing(_Watch):
+    may_be_skipped = False
+
+    def begin(self) -> None:
+        self.may_be_skipped = bool(self.raisable())
+        self.start = len(self.block.ops)
+
+    def __exit__(self, *details: object) -> None:
+        if self.may_be_skipped and any(op.has_effect() or effects.may_raise(op) for op in self.recorded()):
+            refuse("this `finally` has effects, and the data could make the code before it raise", TEST_FIRST)
+
+
+class Managed(_Watch):
+    """A `with` statement over one of the user's context managers."""
+
+    def __init__(self, manager: Any) -> None:
+        self.manager = manager
+        enter, leave = (attributes.python_method(manager, name) for name in ("__enter__", "__exit__"))
+        if enter is None or leave is None:
+            attributes.require_stateless(manager, "__enter__")
+            kind = python_type(manager).__name__
+            raise TypeError(f"'{kind}' object does not support the context manager protocol")
+        self.enter, self.leave = enter, leave
+
+    def __enter__(self) -> Any:
+        entered = self.enter()
+        super().__enter__()
+        return entered
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+        if current().ending is not None:
+            return False
+        if self.raisable() and type(self.manager) is not contextlib.nullcontext:
+            refuse("the data could make the code in this `with` raise, and its manager would have to run")
+        suppressed = self.leave(kind, error, traceback)
+        return error is not None and calls.call(bool, suppressed) is True
+
+
+def context(manager: Any) -> Any:
+    if type(manager) is Choice:
+        refuse("the data decides which context manager is used")
+    if not current().outside.owns(manager) and id(manager) not in current().instances:
+        return manager
+    return tensors.outside_context(manager) or Managed(manager)
+
+
+def raising(exception: Any) -> Any:
+    if type(exception) is Choice:
+        refuse("the data decides which exception is raised", "Raise it in each branch.")
+    is_class = isinstance(exception, type) and issubclass(exception, BaseException)
+    return calls.call(exception) if is_class else exception
+
+
+def imported(value: Any, module: str, attribute: str | None) -> Any:
+    if attribute is not None and hasattr(sys.modules.get(module), attribute):
+        return attributes.get(sys.modules[module], attribute)
+    return value

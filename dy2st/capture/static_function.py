@@ -1,0 +1,437 @@
+"""The decorator, and what it returns."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import logging
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+from dy2st.capture.cache import MISS, CacheEntry, Overflowed, ProgramCache
+from dy2st.capture.errors import FallbackWarning, Reason, show_users_line
+from dy2st.capture.specs import as_specs, check_arguments
+from dy2st.capture.switch import setting
+from dy2st.runtime import nn, ops
+from dy2st.runtime.backends import check_backend
+from dy2st.runtime.nn.mode import inference
+
+if TYPE_CHECKING:
+    from dy2st.capture.inputs import Variation
+    from dy2st.runtime.ir import Program
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+AnyLayer = TypeVar("AnyLayer", bound="nn.Layer")
+
+logger = logging.getLogger("dy2st")
+
+# After this many captures in a row that served one call each, capturing costs more than it can save.
+MOST_WASTED_CAPTURES = 64
+
+
+def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return MISS
+
+
+class StaticFunction(Generic[P, R]):
+    """A function that runs as compiled programs. Make one with `to_static`."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(
+        self,
+        target: Callable[P, R],
+        input_spec: Any = None,
+        full_graph: bool = False,
+        backend: str = "native",
+    ) -> None:
+        functools.update_wrapper(self, target, updated=())
+        self._target = target
+        self._training = True
+        self.input_spec = as_specs(input_spec)
+        self.full_graph, self.backend = full_graph, backend
+        self.program_cache = ProgramCache()
+        self._enter: Callable[[tuple[Any, ...], dict[str, Any]], Any] = _miss
+        self._lock = threading.RLock()
+        self._variation: Variation | None = None
+        self._warned: set[Reason] = set()
+        self._wasted = 0
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            result: R = self._enter(args, kwargs)
+            return result if result is not MISS else self._call_slowly(args, kwargs)  # type: ignore[no-any-return]
+        except Overflowed as overflowed:
+            reason = self._explain_overflow(overflowed)
+        except BaseException as error:
+            show_users_line(error)
+            raise
+        return self._fall_back(reason, args, kwargs)  # type: ignore[no-any-return]
+
+    def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not setting.get().is_on or ops.recorder.get() is not None:
+            return self._run_eagerly(args, kwargs)
+        tried: set[CacheEntry] = set()
+        while True:
+            entries = [e for e in self.program_cache.entries if e not in tried and self._suits(e)]
+            for entry in entries:
+                result = self._try(entry, args, kwargs)
+                if result is not MISS:
+                    self._wasted = 0
+                    return result
+            tried.update(entries)
+            with self._lock:
+                # Another thread may have captured this call while we waited.
+                if all(e in tried or not self._suits(e) for e in self.program_cache.entries):
+                    outcome = self._capture(args, kwargs)
+                    break
+        if isinstance(outcome, CacheEntry):
+            result = self._try(outcome, args, kwargs)
+            if result is not MISS:
+                return result
+            outcome = Reason(
+                None, "something that the function reads changed while it was captured", "Call it again."
+            )
+        if isinstance(outcome, Reason):
+            return self._fall_back(outcome, args, kwargs)
+        # It raises whatever the data: the real run gives the real error, after the real effects.
+        result = self._run_eagerly(args, kwargs)
+        cause = f"capture raised {type(outcome).__name__} ({outcome}), but the function itself does not"
+        self._warn(Reason(None, cause, "Please report it."))
+        return result
+
+    def _suits(self, entry: CacheEntry) -> bool:
+        return entry.mode == self._training
+
+    def _try(self, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = entry.enter(args, kwargs)
+        if result is MISS:
+            return MISS
+        self.program_cache.use(entry)
+        if entry.reason is not None:
+            return self._fall_back(entry.reason, args, kwargs)
+        self._enter = entry.enter if self._suits(entry) else _miss
+        return result
+
+    def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CacheEntry | Reason | Exception:
+        from dy2st.capture import attempts, building
+        from dy2st.capture.inputs import Variation
+
+        self._variation = self._variation or Variation()
+        self._variation.open_axes = self._check_spec(args, kwargs)
+        why = self._retrace_reason(args, kwargs)
+        if self._wasted >= MOST_WASTED_CAPTURES:
+            return Reason(
+                None, f"`{self._name}` needs a new program on every call", f"Last time, {self._last_why}."
+            )
+        if self.program_cache.entries:
+            logger.info("capturing %s again: %s", self._name, why)
+        started, self._last_why = time.perf_counter(), why
+        call = attempts.Call(self._target, args, kwargs, self._training)
+        finish = functools.partial(building.build_entry, backend=self.backend)
+        outcome = attempts.capture_call(call, self._variation, finish)
+        if outcome.error is not None:
+            return outcome.error
+        entry = outcome.made or building.build_fallback(outcome.guards, outcome.reason)  # type: ignore[arg-type]
+        layer = self._layer(args)
+        entry.mode, entry.training = self._training, self._training if layer is None else layer.training
+        entry.retrace_reason = why
+        entry.capture_seconds = time.perf_counter() - started - entry.compile_seconds
+        self._wasted += 1
+        self.program_cache.use(entry)
+        return entry
+
+    def _retrace_reason(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        if not self.program_cache.entries:
+            return "first call"
+        latest = self.program_cache.entries[0]
+        if not self._suits(latest):
+            return f"the function was switched to {'train' if self._training else 'eval'} mode"
+        failed = latest.failed_guard(args, kwargs) or "the arrays that it writes are writeable and apart"
+        return f"it is no longer true that {failed}"
+
+    def _check_spec(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> set[tuple[str, int]]:
+        from dy2st.capture.attempts import parameter_names
+
+        if self.input_spec is None:
+            return set()
+        names = parameter_names(self._target, len(args))
+        arguments = {**dict(zip(names, args, strict=False)), **kwargs}
+        return check_arguments(self.input_spec, arguments, names[self._takes_instance(args) :])
+
+    def _takes_instance(self, args: tuple[Any, ...]) -> bool:
+        """Whether it is a method, and the first argument is its instance or class."""
+        owners = [type(args[0]), *([args[0]] if isinstance(args[0], type) else [])] if args else []
+        members = (m for owner in owners for base in owner.__mro__ for m in vars(base).values())
+        return any(m is self or (type(m) is classmethod and m.__func__ is self) for m in members)
+
+    def _layer(self, args: tuple[Any, ...] = ()) -> nn.Layer | None:
+        owner = getattr(self._target, "__self__", None)
+        owner = args[0] if args and isinstance(args[0], nn.Layer) and self._takes_instance(args) else owner
+        return owner if isinstance(owner, nn.Layer) else None
+
+    @property
+    def _name(self) -> str:
+        return getattr(self, "__qualname__", type(self._target).__name__)
+
+    def _explain_overflow(self, overflowed: Overflowed) -> Reason:
+        position = getattr(overflowed.error, "dy2st_position", None)
+        reason = Reason(position, str(overflowed.error), "Use NumPy numbers there, or turn conversion off.")
+        if not overflowed.can_rerun:
+            after = f"{reason.cause}, after the program had begun to print, draw or write to arrays"
+            raise reason.error_type(reason._replace(cause=after)) from None
+        return reason
+
+    def _fall_back(self, reason: Reason, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.full_graph or issubclass(reason.error_type, ValueError):
+            raise reason.error_type(str(reason))
+        self._warn(reason)
+        return self._run_eagerly(args, kwargs)
+
+    def _warn(self, reason: Reason) -> None:
+        key = reason._replace(advice="")
+        if key not in self._warned and len(self._warned) < MOST_WASTED_CAPTURES:
+            self._warned.add(key)
+            message = f"`{self._name}` runs eagerly, since it cannot be captured.\n{reason}"
+            warnings.warn(message, FallbackWarning, stacklevel=_outside_level())
+
+    def _run_eagerly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._training:
+            return self._target(*args, **kwargs)
+        token = inference.set(True)
+        try:
+            return self._target(*args, **kwargs)
+        finally:
+            inference.reset(token)
+
+    def entry_for(self, *args: Any, **kwargs: Any) -> CacheEntry:
+        """The entry that would serve this call, captured now if need be. Nothing runs."""
+        with self._lock:
+            for entry in self.program_cache.entries:
+                if self._suits(entry) and entry.failed_guard(args, kwargs) is None:
+                    return entry
+            token = setting.set(type(setting.get())(is_on=True))
+            try:
+                outcome = self._capture(args, kwargs)
+            finally:
+                setting.reset(token)
+        self._enter = _miss
+        if isinstance(outcome, Reason):
+            raise outcome.error_type(str(outcome))
+        if isinstance(outcome, Exception):
+            show_users_line(outcome)
+            raise outcome
+        return outcome
+
+    def get_program(self, *args: Any, **kwargs: Any) -> Program:
+        """The program for these arguments, without running it."""
+        entry = self.entry_for(*args, **kwargs)
+        if entry.reason is not None:
+            raise entry.reason.error_type(str(entry.reason))
+        assert entry.program is not None
+        return entry.program
+
+    @property
+    def dygraph_function(self) -> Callable[P, R]:
+        """The undecorated function."""
+        return self._target
+
+    @property
+    def code(self) -> str:
+        """The source with its control flow rewritten."""
+        from dy2st.transpiler import rewritten_source
+
+        target: Any = self._target
+        while not isinstance(target, FunctionType):
+            inner = getattr(target, "__func__", None) or getattr(target, "func", None)
+            target = inner or vars(type(target)).get("__call__") or inspect.getsource(target)
+        return rewritten_source(target)
+
+    @property
+    def training(self) -> bool:
+        layer = self._layer()
+        return self._training if layer is None else layer.training
+
+    def train(self) -> Self:
+        """Let dropout and batch norm inside follow their layers. A function starts in this mode."""
+        return self._switch(True, self._layer())
+
+    def eval(self) -> Self:
+        """Make dropout and batch norm anywhere inside act as in inference."""
+        return self._switch(False, self._layer())
+
+    def _switch(self, training: bool, layer: nn.Layer | None) -> Self:
+        if layer is not None:
+            switch = "train" if training else "eval"
+            raise RuntimeError(
+                f"this is a method of a Layer, which has its own mode: call `layer.{switch}()`"
+            )
+        self._training, self._enter = training, _miss
+        return self
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: StaticFunction[Concatenate[Any, Q], R], instance: object, owner: type | None = None
+    ) -> StaticMethod[Q, R]: ...
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        binds = instance is not None and isinstance(self._target, FunctionType)
+        return StaticMethod(self, instance) if binds else self
+
+    def _options(self) -> tuple[Any, ...]:
+        return self.input_spec, self.full_graph, self.backend, self._training
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Programs are left behind, and are captured again on use."""
+        target: Any = self._target
+        if isinstance(target, MethodType):
+            return _restore, (target.__func__, self._options(), target.__self__)
+        found = sys.modules.get(self.__module__)
+        for part in self._name.split("."):
+            found = getattr(found, part, None)
+        return _restore, (self._picklable if found is self else target, self._options())
+
+    @functools.cached_property
+    def _picklable(self) -> Any:
+        """The function's own name now leads to us, so pickle finds this twin of it under ours."""
+        target: Any = self._target
+        twin = FunctionType(
+            target.__code__, target.__globals__, None, target.__defaults__, target.__closure__
+        )
+        twin.__kwdefaults__, twin.__qualname__ = target.__kwdefaults__, f"{self._name}._picklable"
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        target = self._target
+        return _restore(copy.deepcopy(target, memo), self._options())
+
+    def __repr__(self) -> str:
+        return f"<StaticFunction {self._name}>"
+
+
+def _restore(function: Any, options: tuple[Any, ...], *instance: Any) -> StaticFunction[..., Any]:
+    *settings, training = options
+    restored = StaticFunction(MethodType(function, *instance) if instance else function, *settings)
+    restored._training = training
+    return restored
+
+
+def _outside_level() -> int:
+    frame, level = sys._getframe(1), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("dy2st."):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+class StaticMethod(Generic[P, R]):
+    """A StaticFunction read through an instance. All instances share its programs."""
+
+    __slots__ = ("__func__", "__self__")
+
+    def __init__(self, function: StaticFunction[Any, R], instance: Any) -> None:
+        self.__func__, self.__self__ = function, instance
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+    def __eq__(self, other: object) -> bool:
+        same_function = isinstance(other, StaticMethod) and other.__func__ is self.__func__
+        return same_function and other.__self__ is self.__self__  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash((self.__func__, id(self.__self__)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.__self__, self.__func__.__name__)
+
+    @property
+    def __doc__(self) -> str | None:  # type: ignore[override]
+        return self.__func__.__doc__
+
+    @property
+    def __wrapped__(self) -> Callable[P, R]:
+        return self.dygraph_function
+
+    @property
+    def dygraph_function(self) -> Callable[P, R]:
+        return MethodType(self.__func__.dygraph_function, self.__self__)
+
+    @property
+    def _layer(self) -> nn.Layer | None:
+        return self.__self__ if isinstance(self.__self__, nn.Layer) else None
+
+    @property
+    def training(self) -> bool:
+        return self.__func__.training if self._layer is None else self._layer.training
+
+    def entry_for(self, *args: Any, **kwargs: Any) -> CacheEntry:
+        return self.__func__.entry_for(self.__self__, *args, **kwargs)
+
+    def get_program(self, *args: Any, **kwargs: Any) -> Program:
+        return self.__func__.get_program(self.__self__, *args, **kwargs)
+
+    def train(self) -> Self:
+        self.__func__._switch(True, self._layer)
+        return self
+
+    def eval(self) -> Self:
+        self.__func__._switch(False, self._layer)
+        return self
+
+
+@overload
+def to_static(  # type: ignore[overload-overlap]
+    target: AnyLayer, *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
+) -> AnyLayer: ...
+
+
+@overload
+def to_static(
+    target: Callable[P, R], *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
+) -> StaticFunction[P, R]: ...
+
+
+@overload
+def to_static(
+    target: None = None, *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
+) -> Callable[[Callable[P, R]], StaticFunction[P, R]]: ...
+
+
+def to_static(
+    target: Any = None, *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
+) -> Any:
+    """Run a function, a method or a Layer as compiled programs that do what it does.
+
+    What cannot be captured runs eagerly with one FallbackWarning, or raises ConversionError if
+    `full_graph` is set. `backend` is "native" or "numpy". `input_spec` fixes the arguments' types.
+    """
+    check_backend(backend)
+    options: dict[str, Any] = {"input_spec": input_spec, "full_graph": full_graph, "backend": backend}
+    if target is None:
+        return functools.partial(to_static, **options)
+    if isinstance(target, nn.Layer):
+        target.forward = to_static(target.forward, **options)  # type: ignore[method-assign]
+        return target
+    if isinstance(target, staticmethod | classmethod):
+        return type(target)(to_static(target.__func__, **options))
+    if isinstance(target, type) or not callable(target):
+        raise TypeError(f"to_static takes a function, a method or a Layer, not {target!r}")
+    if isinstance(target, StaticFunction | StaticMethod):
+        options["input_spec"] = target.input_spec if input_spec is None else input_spec
+        target = target.dygraph_function
+    return StaticFunction(target, **options)

@@ -1,0 +1,370 @@
+"""A template is a Python value with holes for what depends on the data.
+
+Where paths meet, each path's value is described by a template and the templates are joined. The joined
+template then takes each value apart into IR values (`slots.flatten`) and puts the result together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from dy2st.capture import tensor_values
+from dy2st.capture.guards import same_constant
+from dy2st.capture.inputs import holds_numbers
+from dy2st.capture.session import current, refuse
+from dy2st.capture.state import Contents, contents_of, fill, is_mutable
+from dy2st.capture.values import ABSENT, NUMBERS, Choice, Run, Text, TracedRange, is_atom
+from dy2st.jst import NO_VALUE, UndefinedVar
+from dy2st.runtime import ops
+from dy2st.runtime.ir import INDEX, ArrayType, ListType, Type
+from dy2st.runtime.ir import join as join_types
+from dy2st.runtime.tracing import Scope, Storage, TracedArray, TracedNumber
+from dy2st.runtime.tracing.layout import is_contiguous
+from dy2st.runtime.tracing.number import DTYPES
+
+MOST_ALTERNATIVES = 32
+SIMPLIFY_IT = "Give it one form on every path, or move this code out of the function."
+
+
+class Template:
+    @property
+    def types(self) -> tuple[Type, ...]:
+        """One for each hole."""
+        return ()
+
+
+@dataclass(frozen=True)
+class Unread(Template):
+    """Nothing reads the value on this path, so it joins with anything."""
+
+
+@dataclass(frozen=True, eq=False)
+class Known(Template):
+    """The same object whatever the data."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Known and is_same(self.value, other.value)
+
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
+
+@dataclass(frozen=True)
+class Scalar(Template):
+    dtype: np.dtype[Any]
+    is_python: bool
+
+    @property
+    def types(self) -> tuple[Type, ...]:
+        return (ArrayType((), self.dtype),)
+
+
+@dataclass(frozen=True)
+class Copied(Template):
+    """An array passed by value, with its identity. Links between storages notice if that is not enough."""
+
+    type: ArrayType
+    c_ordered: bool
+    writeable: bool
+
+    @property
+    def types(self) -> tuple[Type, ...]:
+        return self.type, INDEX
+
+
+@dataclass(frozen=True)
+class Viewed(Template):
+    """An array passed by reference: a view of a storage that all paths share."""
+
+    storage: Storage
+    path: ops.Path
+
+    @property
+    def types(self) -> tuple[Type, ...]:
+        return (INDEX,) * sum(step.operand_count for step in self.path)
+
+
+@dataclass(frozen=True)
+class Node(Template):
+    """A value made of parts. `assemble(form, parts)` makes one."""
+
+    assemble: Callable[[Any, list[Any]], Any]
+    form: Hashable
+    parts: tuple[Template, ...]
+
+    @cached_property
+    def types(self) -> tuple[Type, ...]:
+        return tuple(type for part in self.parts for type in part.types)
+
+
+@dataclass(frozen=True)
+class Repeated(Template):
+    """The contents of a list, as a Run."""
+
+    item: Template
+    length: Template
+
+    @cached_property
+    def types(self) -> tuple[Type, ...]:
+        items = [type for type in self.item.types if isinstance(type, ArrayType)]
+        if len(items) < len(self.item.types):
+            refuse("a list whose length depends on the data holds another such list", SIMPLIFY_IT)
+        return (*self.length.types, *map(ListType, items))
+
+
+@dataclass(frozen=True)
+class Either(Template):
+    """A Choice. The first hole is its tag; alternatives share the others where their types allow."""
+
+    members: tuple[Template, ...]
+
+    @cached_property
+    def layout(self) -> tuple[tuple[Type, ...], list[list[int]]]:
+        types: list[Type] = [INDEX]
+        places = []
+        for member in self.members:
+            free: dict[Type, list[int]] = {}
+            for place in reversed(range(1, len(types))):
+                free.setdefault(types[place], []).append(place)
+            own = []
+            for type in member.types:
+                if not free.get(type):
+                    free[type] = [len(types)]
+                    types.append(type)
+                own.append(free[type].pop())
+            places.append(own)
+        return tuple(types), places
+
+    @property
+    def types(self) -> tuple[Type, ...]:
+        return self.layout[0]
+
+
+def is_same(a: Any, b: Any) -> bool:
+    if type(a) is UndefinedVar:
+        return type(b) is UndefinedVar
+    return a is b or (is_atom(a) and same_constant(a, b))
+
+
+def _assemble_holder(form: Any, parts: list[Any]) -> Any:
+    kind, *settings = form
+    holder = kind(*settings) if settings or kind.__module__ in ("builtins", "collections") else None
+    if holder is None:
+        holder = next(base for base in kind.__mro__ if "__new__" in vars(base) and _is_c(base)).__new__(kind)
+        current().instances[id(holder)] = holder
+    fill(holder, parts[0])
+    return holder
+
+
+def _is_c(kind: type) -> bool:
+    return not isinstance(vars(kind)["__new__"], staticmethod)
+
+
+def _assemble_tuple(form: Any, parts: list[Any]) -> Any:
+    return tuple.__new__(form, parts)
+
+
+def _assemble_call(form: Any, parts: list[Any]) -> Any:
+    return form(*parts)
+
+
+def _assemble_text(form: Any, parts: list[Any]) -> Any:
+    return Text(form, tuple(parts))
+
+
+def assemble_contents(form: Any, parts: list[Any]) -> Any:
+    kind, keys = form
+    return Contents(kind, tuple(key.value for key in keys), tuple(parts))
+
+
+def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Hashable, tuple[Any, ...]] | None:
+    kind = type(value)
+    if isinstance(value, tuple) and not current().outside.owns(value):
+        return _assemble_tuple, kind, tuple(value)
+    if kind is Contents:
+        return assemble_contents, (value.kind, tuple(map(Known, value.keys))), value.values
+    if kind is slice or kind is TracedRange:
+        return _assemble_call, kind, (value.start, value.stop, value.step)
+    if kind is Text:
+        return _assemble_text, value.function, value.arguments
+    if tensor_values.is_tensor(value):
+        return tensor_values.assemble, *tensor_values.take_apart(value)
+    if is_mutable(value):
+        settings = [value.default_factory] if hasattr(kind, "default_factory") else []
+        settings = [(), value.maxlen] if hasattr(kind, "maxlen") else settings
+        return _assemble_holder, (kind, *settings), (contents_of(value),)
+    return None
+
+
+@dataclass
+class Meeting:
+    """A place where paths meet: the end of a branch, the head of a loop, or an item of a Run."""
+
+    site: Hashable
+    # Values that this scope can see existed before the paths parted.
+    scope: Scope
+    # The containers and instances that existed then, by id. They keep their identity.
+    holders: dict[int, Any]
+    # Items of a Run outlive any scope, so they keep no traced value as a Known.
+    for_items: bool = False
+    _fresh: set[int] = field(default_factory=set)
+
+    def items(self) -> Meeting:
+        return Meeting(self.site, current().recording.root, {}, for_items=True)
+
+    def describe_all(self, values: Iterable[Any]) -> list[Template]:
+        """Describe the values that one path leaves."""
+        self._fresh = set()
+        return [self.describe(value) for value in values]
+
+    def describe(self, value: Any) -> Template:
+        if value is NO_VALUE:
+            return Unread()
+        if type(value) is Choice:
+            fresh, members = set(self._fresh), []
+            for alternative in value.alternatives:
+                others, self._fresh = self._fresh, set(fresh)
+                members.append(self.describe(alternative))
+                self._fresh |= others
+            if self._sees(value) and all(type(member) is Known for member in members):
+                return Known(value)
+            return reduce(self.join, members)
+        if type(value) is Contents and value.values and type(run := value.values[0]) is Run:
+            return Repeated(run.item, self.describe(run.length))
+        if self._sees(value):
+            return Known(value)
+        return self.opened(value)
+
+    def _sees(self, value: Any) -> bool:
+        """Whether this very object means the same after the paths have met."""
+        if isinstance(value, TracedNumber | Choice):
+            return not self.for_items and self.scope.sees(value.tag if type(value) is Choice else value.value)
+        if isinstance(value, TracedArray):
+            return (
+                not self.for_items and self._sees_storage(value) and all(map(self.scope.sees, value.operands))
+            )
+        if tensor_values.is_tensor(value):
+            return all(map(self._sees, tensor_values.take_apart(value)[1]))
+        if type(value) in NUMBERS or isinstance(value, np.generic):
+            return not self.for_items
+        return id(value) in self.holders or take_apart(value) is None
+
+    def _sees_storage(self, array: TracedArray) -> bool:
+        return array.storage.scope.block in self.scope.visible
+
+    def opened(self, value: Any) -> Template:
+        """The template of all values like this one."""
+        kind = type(value)
+        if isinstance(value, TracedNumber) or (kind in NUMBERS and (kind is not int or abs(value) < 2**63)):
+            return Scalar(DTYPES[getattr(value, "python_type", kind)], is_python=True)
+        if isinstance(value, TracedArray) and not value.is_scalar:
+            if self.site in current().plan.exact_sites and self._sees_storage(value):
+                return Viewed(value.storage, value.path)
+            c_ordered = value.ndim < 2 or (value.storage.c_ordered and is_contiguous(value))
+            # A write to an outside array makes us trace again by reference, which checks it there.
+            return Copied(value.type, c_ordered, value.writeable or value.storage.outside)
+        if isinstance(value, TracedArray | np.generic) and holds_numbers(value.dtype):
+            return Scalar(value.dtype, is_python=False)
+        if kind is Choice:
+            return reduce(self.join, [self.describe(alternative) for alternative in value.alternatives])
+        parts = None if id(value) in self.holders else take_apart(value)
+        if parts is None:
+            return Known(value)
+        if is_mutable(value):
+            if id(value) in self._fresh:
+                cause = f"a {kind.__name__} that was made on a data-dependent path has two names afterwards"
+                refuse(cause, "Make it before the branch or loop, or give each name its own copy.")
+            self._fresh.add(id(value))
+            if self.for_items:
+                current().frozen[id(value)] = value
+        return Node(parts[0], parts[1], tuple(map(self.describe, parts[2])))
+
+    def join(self, a: Template, b: Template) -> Template:
+        if a == b or type(b) is Unread:
+            return a
+        if type(a) is Unread:
+            return b
+        members = list(self.members(a))
+        for new in self.members(b):
+            for position, member in enumerate(members):
+                if (joined := self.join_alike(member, new)) is not None:
+                    members[position] = joined
+                    break
+            else:
+                members.append(new)
+        if len(members) > MOST_ALTERNATIVES:
+            refuse(f"a value can take more than {MOST_ALTERNATIVES} different forms", SIMPLIFY_IT)
+        return members[0] if len(members) == 1 else Either(tuple(members))
+
+    def members(self, template: Template) -> tuple[Template, ...]:
+        if type(template) is Known and type(template.value) is Choice:
+            template = self.opened(template.value)
+        return template.members if type(template) is Either else (template,)
+
+    def join_alike(self, a: Template, b: Template) -> Template | None:
+        """One template for both, or None if they can only be alternatives."""
+        if a == b:
+            return a
+        a, b = (self.opened(t.value) if type(t) is Known else t for t in (a, b))
+        if a == b:
+            return a
+        if type(a) is Copied and type(b) is Copied and a.writeable == b.writeable:
+            type_ = join_types(a.type, b.type)
+            if isinstance(type_, ArrayType):
+                return Copied(type_, a.c_ordered and b.c_ordered, a.writeable)
+        if type(a) is Node and type(b) is Node and a.assemble is b.assemble:
+            if _kind_held(a) is object:
+                a, b = _with_fields_of(a, b), _with_fields_of(b, a, first=True)
+            if a.form == b.form and len(a.parts) == len(b.parts):
+                return replace(a, parts=tuple(map(self.join, a.parts, b.parts)))
+        if _kind_held(a) is list and _kind_held(b) is list:
+            first, second = self.repeated(a), self.repeated(b)
+            return Repeated(
+                self.items().join(first.item, second.item), self.join(first.length, second.length)
+            )
+        if _kind_held(a) is not None:
+            cause = "the keys of a dict, or the members of a set, depend on the data"
+            refuse(cause, "Use the same keys on every path, or keep the values in an array.")
+        return None
+
+    def repeated(self, contents: Template) -> Repeated:
+        if type(contents) is Repeated:
+            return contents
+        assert type(contents) is Node
+        items = self.items()
+        return Repeated(
+            reduce(items.join, map(items.loosened, contents.parts), Unread()), Known(len(contents.parts))
+        )
+
+    def loosened(self, template: Template) -> Template:
+        """The template as this meeting would have described its values."""
+        if type(template) is Known:
+            return self.describe_all([template.value])[0]
+        if type(template) is Viewed and template.storage.scope.block not in self.scope.visible:
+            refuse("a list whose length depends on the data holds views of an array", SIMPLIFY_IT)
+        if type(template) is Either:
+            return reduce(self.join, map(self.loosened, template.members))
+        if type(template) is Node:
+            return replace(template, parts=tuple(map(self.loosened, template.parts)))
+        return template
+
+
+def _kind_held(template: Template) -> Any:
+    if type(template) is Repeated:
+        return list
+    return template.form[0] if type(template) is Node and template.assemble is assemble_contents else None  # type: ignore[index]
+
+
+def _with_fields_of(node: Node, other: Node, *, first: bool = False) -> Node:
+    """An attribute that only one path sets is ABSENT on the other."""
+    (_, own), (_, theirs) = node.form, other.form  # type: ignore[misc]
+    parts = dict(zip(own, node.parts, strict=True))  # type: ignore[has-type]
+    keys = tuple(dict.fromkeys((*theirs, *own) if first else (*own, *theirs)))  # type: ignore[has-type]
+    return Node(assemble_contents, (object, keys), tuple(parts.get(key, Known(ABSENT)) for key in keys))

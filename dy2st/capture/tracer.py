@@ -1,0 +1,102 @@
+"""The graph path of the `_jst` operators: each hook hands its work to the module that does that job."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from dy2st.capture import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    iteration,
+    loops,
+    names,
+    operators,
+    statements,
+    texts,
+)
+from dy2st.capture.failures import end_unless_theirs
+from dy2st.capture.session import current, refuse
+from dy2st.capture.values import ABSENT
+from dy2st.jst import Each, Variables
+from dy2st.jst.graph_path import CollectionKind, Thunk
+
+Hook = TypeVar("Hook", bound=Callable[..., Any])
+
+
+def _hook(work: Hook) -> Hook:
+    def hook(*args: Any) -> Any:
+        ending = current().ending
+        if ending is not None:
+            raise ending
+        try:
+            return work(*args)
+        except Exception as error:
+            end_unless_theirs(error)
+            raise
+
+    return staticmethod(hook)  # type: ignore[return-value]
+
+
+def _require_staging_allowed(test: Any) -> Any:
+    function = calls.unstaged.get()
+    if function is not None and not isinstance(test := branches.truth(test), bool):
+        refuse(
+            f"`{function.__qualname__}` is marked `not_to_static`, and its control flow depends on the data",
+            "Remove the mark.",
+        )
+    return test
+
+
+def _if_else(test: Any, true_fn: Thunk, false_fn: Thunk, variables: Variables | None) -> Any:
+    return branches.branch(_require_staging_allowed(test), true_fn, false_fn, variables)
+
+
+def _while_loop(condition_fn: Thunk, body_fn: Thunk, variables: Variables) -> None:
+    if calls.unstaged.get() is None:
+        loops.while_loop(condition_fn, body_fn, variables)
+        return
+    while _require_staging_allowed(condition_fn()):
+        loops.count_trip()
+        body_fn()
+
+
+def _collect(kind: CollectionKind, each: Each) -> Any:
+    generator = iteration.LazyGenerator(each)
+    if kind == "generator":
+        return generator
+    items = containers.list_of(generator)
+    return items if kind == "list" else calls.call(set if kind == "set" else dict, items)
+
+
+class Tracer:
+    if_else = _hook(_if_else)
+    while_loop = _hook(_while_loop)
+    for_loop = _hook(loops.for_loop)
+    truth = _hook(branches.truth)
+    decide = _hook(branches.decide)
+    iterate = _hook(iteration.iterate)
+    unpack = _hook(iteration.unpack)
+    mapping = _hook(containers.mapping)
+    key = _hook(containers.key)
+    call = _hook(lambda function, args, kwargs: calls.call(function, *args, **kwargs))
+    get_attr = _hook(attributes.get)
+    set_attr = _hook(attributes.set)
+    del_attr = _hook(lambda value, name: attributes.set(value, name, ABSENT))
+    get_item = _hook(operators.get_item)
+    set_item = _hook(operators.set_item)
+    del_item = _hook(lambda value, key: operators.set_item(value, key, ABSENT))
+    load = _hook(names.load)
+    store = _hook(names.store)
+    delete = _hook(names.delete)
+    bound = _hook(names.bound)
+    operate = _hook(operators.operate)
+    format = _hook(texts.format)
+    join = _hook(texts.join)
+    raising = _hook(statements.raising)
+    imported = _hook(statements.imported)
+    context = _hook(statements.context)
+    handling = _hook(statements.Handling)
+    finalizing = _hook(statements.Finalizing)
+    collect = _hook(_collect)
+    unsupported = _hook(lambda reason: refuse(f"{reason} cannot be captured", final=True))

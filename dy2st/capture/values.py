@@ -1,0 +1,126 @@
+"""The kinds of value that traced code can hold, beyond the runtime's traced arrays and numbers."""
+
+from __future__ import annotations
+
+import collections
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dy2st.runtime.ir import Value
+from dy2st.runtime.tracing import Storage, Traced, TracedArray, TracedNumber
+
+if TYPE_CHECKING:
+    from dy2st.capture.templates import Template
+
+
+class Marker(enum.Enum):
+    ABSENT = "an attribute, item or variable that does not exist"
+    KEPT = "outside state that this path has left alone"
+
+
+ABSENT, KEPT = Marker.ABSENT, Marker.KEPT
+
+NUMBERS = (bool, int, float, complex)
+SEQUENCES = (list, collections.deque)
+MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
+# Mutable containers whose methods we know. Their subclasses count as other objects.
+CONTAINERS = (*SEQUENCES, *MAPPINGS, set)
+_ATOMS = {*NUMBERS, str, bytes, range, type(None), type(...), type(NotImplemented)}
+
+
+class Symbolic:
+    """Stands for a Python object. Like Traced, it fails loudly wherever a real one is needed."""
+
+    __slots__ = ()
+    python_type: type
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(Symbolic):
+    """One of several values; the data decides which. Every operation on it becomes a branch."""
+
+    tag: Value
+    alternatives: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Symbolic):
+    """The string `function(*arguments)`, whose arguments are known only at run time."""
+
+    function: Callable[..., str]
+    arguments: tuple[Any, ...]
+    python_type = str
+
+
+@dataclass(frozen=True, eq=False)
+class TracedRange(Symbolic):
+    start: Any
+    stop: Any
+    step: Any
+    python_type = range
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Items whose number or order depends on the data. A real list holds one Run as its only item."""
+
+    item: Template
+    lists: tuple[Value, ...]  # one list of the IR for each slot of `item`
+    length: int | TracedNumber
+    holder: Storage  # stands for the memory of all the items
+
+
+def run_of(items: Any) -> Run | None:
+    if type(items) is list and len(items) == 1 and type(items[0]) is Run:
+        return items[0]
+    return None
+
+
+def is_atom(value: Any) -> bool:
+    """Immutable all the way down, and holding nothing traced."""
+    kind = type(value)
+    if kind in _ATOMS or isinstance(value, np.dtype | enum.Enum):
+        return True
+    if kind is slice:
+        return all(map(is_atom, (value.start, value.stop, value.step)))
+    if kind in (tuple, frozenset):
+        return all(map(is_atom, value))
+    return isinstance(value, np.generic) and kind is not np.void
+
+
+def python_type(value: Any) -> type:
+    """The type that the undecorated function would see."""
+    if isinstance(value, TracedArray | TracedNumber | Symbolic):
+        return value.python_type
+    return type(value)
+
+
+def is_symbolic(value: Any) -> bool:
+    return isinstance(value, Traced | Symbolic)
+
+
+def same_kind_tuple(original: tuple[Any, ...], items: Any) -> tuple[Any, ...]:
+    return tuple.__new__(type(original), items)
+
+
+def stand_in(value: Any) -> Any:
+    """A real value of the same types, to learn which error Python itself would raise."""
+    if isinstance(value, TracedNumber):
+        return value.python_type(1)
+    if isinstance(value, TracedArray):
+        array = np.ones([1 if size is None else size for size in value.static_shape], value.dtype)
+        array.flags.writeable = value.writeable
+        return array[()] if value.is_scalar else array
+    if isinstance(value, Text):
+        return "text"
+    if isinstance(value, TracedRange):
+        return range(1)
+    if type(value) in (list, tuple):
+        return type(value)(map(stand_in, value))
+    if type(value) is slice:
+        return slice(*stand_in((value.start, value.stop, value.step)))
+    return value
