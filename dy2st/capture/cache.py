@@ -37,6 +37,7 @@ class CacheEntry:
     # The function's own switch when it was captured, and what that came to for its layer, if it has one.
     mode: bool = True
     training: bool = True
+    number: int = 1
     retrace_reason: str = "first call"
     capture_seconds: float = 0.0
     compile_seconds: float = 0.0

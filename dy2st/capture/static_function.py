@@ -144,6 +144,7 @@ class StaticFunction(Generic[P, R]):
         entry = outcome.made or building.build_fallback(outcome.guards, outcome.reason)  # type: ignore[arg-type]
         layer = self._layer(args)
         entry.mode, entry.training = self._training, self._training if layer is None else layer.training
+        entry.number = 1 + max((known.number for known in self.program_cache.entries), default=0)
         entry.retrace_reason = why
         entry.capture_seconds = time.perf_counter() - started - entry.compile_seconds
         self._wasted += 1
