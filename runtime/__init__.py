@@ -1,17 +1,59 @@
 """Tensors, gradients, layers and optimizers. Import it as `rt`."""
 
+from typing import TYPE_CHECKING, Any
+
 # Tensor comes first: it and the modules of `autograd` refer to each other.
 from dy2st.runtime.tensor import Tensor, grad, to_tensor  # isort: skip
+from dy2st.runtime import nn, optimizer, random, static
+from dy2st.runtime.autograd.custom import custom_gradient
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from dy2st.runtime.nn import LazyGuard, ParamAttr, create_parameter
+from dy2st.runtime.numpy.namespace import MEMBERS as _ARRAY_FUNCTIONS
+from dy2st.runtime.random import (
+    bernoulli,
+    get_rng_state,
+    normal,
+    rand,
+    randint,
+    randn,
+    randperm,
+    seed,
+    set_rng_state,
+    uniform,
+)
 
 __all__ = [
     "GradientError",
+    "LazyGuard",
+    "ParamAttr",
     "Tensor",
+    "bernoulli",
+    "create_parameter",
+    "custom_gradient",
     "enable_grad",
+    "get_rng_state",
     "grad",
     "is_grad_enabled",
+    "nn",
     "no_grad",
+    "normal",
+    "optimizer",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "randperm",
+    "seed",
     "set_grad_enabled",
+    "set_rng_state",
+    "static",
     "to_tensor",
+    "uniform",
 ]
+
+globals().update(_ARRAY_FUNCTIONS)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

@@ -98,5 +98,5 @@ fill_constant = Primitive(
 )
 uniform_random = _sampler("uniform_random", _uniform, "RandomUniform")
 gaussian_random = _sampler("gaussian_random", _gaussian, "RandomNormal")
-# `a` and `b` count standard deviations from the mean.
+# Here `a` and `b` count standard deviations from the mean.
 truncated_gaussian_random = _sampler("truncated_gaussian_random", _truncated_gaussian)
