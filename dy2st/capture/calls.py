@@ -44,7 +44,9 @@ from dy2st.transpiler import SourceError, convert, is_converted
 
 # The parts of the runtime that hold Python state, and so are converted like the user's own code.
 _CONVERTED_RUNTIME = ("dy2st.runtime.nn.", "dy2st.runtime.optimizer")
-_TRUSTED_IN_NN = ("dy2st.runtime.nn.functional", "dy2st.runtime.nn.initializer", "dy2st.runtime.nn.arguments")
+_TRUSTED_IN_NN = tuple(
+    f"dy2st.runtime.nn.{name}" for name in ("functional", "initializer", "arguments", "creation", "parameter")
+)
 
 
 def _is_trusted_module(name: Any) -> bool:
