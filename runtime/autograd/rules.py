@@ -30,7 +30,7 @@ def pull_back(
     attrs: dict[str, Any],
 ) -> list[Array | None]:
     """The gradients of the operands at `positions`. With several results, `grad` and `out` are lists."""
-    rules = primitive.vjp
+    rules = attrs.get("gradient", primitive.vjp)  # A `host` op may bring its own rule.
     for result in out if primitive.multiple_results else (out,):
         if result.dtype.kind == "c":
             raise GradientError(f"`{primitive.name}` gives complex numbers, whose gradient is not supported")

@@ -177,9 +177,14 @@ class ArrayMethods(NumpyProtocols):
         return bool((self == item).any())
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        if not isinstance(self, Wrapper):
-            return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
-        return importlib.import_module("dy2st.runtime.numpy.namespace").for_version(api_version)
+        numpy = np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        return importlib.import_module("dy2st.runtime") if isinstance(self, Wrapper) else numpy
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return np.asarray(self).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return np.empty(0).__dlpack_device__()
 
     all = _like_function(np.all)
     any = _like_function(np.any)

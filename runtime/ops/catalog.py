@@ -51,6 +51,7 @@ _BY_SHAPES = {
         matrix_rank multi_dot norm outer pinv qr slogdet solve svd svdvals tensordot tensorinv tensorsolve
         trace vecdot vector_norm""",
     "numpy.fft": "fft fftfreq fftshift hfft ifft ifftshift ihfft irfft rfft rfftfreq",
+    "numpy.ndarray": "view",
     "scipy.special": "log_softmax logsumexp softmax",
     **{
         f"numpy.polynomial.{module}": " ".join(prefix + suffix for suffix in _SERIES_FUNCTIONS)
@@ -85,6 +86,10 @@ def writes_first_argument(name: str) -> bool:
     return name.rpartition(".")[2] in _WRITING
 
 
+def _loaded(owner: str) -> Any:
+    return np.ndarray if owner == "numpy.ndarray" else sys.modules.get(owner)
+
+
 def name_of(function: Any) -> str | None:
     """The name under which a program may call `function`. This imports nothing."""
     short = getattr(function, "__name__", "")
@@ -94,7 +99,7 @@ def name_of(function: Any) -> str | None:
     is_ufunc = isinstance(function, np.ufunc)
     for module in _UFUNC_MODULES if is_ufunc else _MODULES:
         name = f"{module}.{short}"
-        if (is_ufunc or name in FUNCTIONS) and getattr(sys.modules.get(module), short, None) is function:
+        if (is_ufunc or name in FUNCTIONS) and getattr(_loaded(module), short, None) is function:
             return name
     return None
 
@@ -104,7 +109,7 @@ def function_named(name: str) -> Callable[..., Any]:
     owner, _, short = name.rpartition(".")
     found: Any = None
     if name in FUNCTIONS:
-        found = getattr(importlib.import_module(owner), short, None)
+        found = getattr(_loaded(owner) or importlib.import_module(owner), short, None)
     elif owner in _UFUNC_MODULES:
         member = vars(importlib.import_module(owner)).get(short)
         found = member if isinstance(member, np.ufunc) else None

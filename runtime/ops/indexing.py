@@ -80,7 +80,14 @@ def _spread(grad: Array, x: Array, operands: Sequence[Array], step: "Step", mode
     return update(ops.zeros_like(x), grad, *operands, path=(step,), mode=mode)
 
 
+def is_whole(key: Key) -> bool:
+    """Whether the key keeps every element, and at most adds axes."""
+    return all(entry is None or entry == Slice() for entry in key)
+
+
 def _index_vjp(grad: Array, out: Array, x: Array, *operands: Array, key: Key) -> Array:
+    if is_whole(key):
+        return index(grad, key=tuple(0 if entry is None else entry for entry in key))
     return _spread(grad, x, operands, Step.of(index, len(operands), key=key), "set")
 
 

@@ -1,5 +1,6 @@
 """Matrix products and factorisations. The last two axes are the matrix; the others broadcast."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,7 +52,7 @@ def _matmul_by_right(grad: Array, out: Array, a: Array, b: Array) -> Array:
         full = ops.expand_dims(a, [-1]) * ops.expand_dims(grad, [-2])
     elif b.ndim == 2 and a.ndim > 2:
         # One product over all rows, in place of one per batch and a sum.
-        rows = [ops.reshape(x, [np.prod(x.shape[:-1], dtype=object), x.shape[-1]]) for x in (a, grad)]
+        rows = [ops.reshape(x, [math.prod(x.shape[:-1]), x.shape[-1]]) for x in (a, grad)]
         full = matmul(matrix_transpose(rows[0]), rows[1])
     else:
         full = matmul(matrix_transpose(a), grad)

@@ -330,10 +330,14 @@ def _concatenate_raises(op: Op) -> list[type[BaseException]]:
     return [ValueError] if unknown and len(op.operands) > 1 else []
 
 
-def _concatenate_vjp(grad: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
+def _concatenate_vjp(grad: Array, out: Array, *parts: Array, axis: int) -> list[Array | None]:
     ends = list(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
     before = (slice(None),) * axis
-    return [ops.getitem(grad, (*before, slice(start, stop))) for start, stop in itertools.pairwise(ends)]
+    pieces = [ops.getitem(grad, (*before, slice(start, stop))) for start, stop in itertools.pairwise(ends)]
+    return [
+        astype(piece, part.dtype) if part.dtype.kind == "f" else None
+        for piece, part in zip(pieces, parts, strict=True)
+    ]
 
 
 concatenate = Primitive(

@@ -1,6 +1,6 @@
 """The arguments of a call as JSON text, with a hole for each operand.
 
-`(x, [1, n]), {"dtype": float}` is `[[{"array": 0}, {"list": [1, {"number": 1}]}], {"dtype": {"dtype": "<f8"}}]`.
+`f(x, [1, n], axis=0)` has the text `[[{"array": 0}, {"list": [1, {"number": 1}]}], {"axis": 0}]`.
 A hole says what the function gets: an "array", a NumPy "scalar" or a Python "number".
 """
 

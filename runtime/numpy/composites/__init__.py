@@ -3,12 +3,14 @@
 from dy2st.runtime.numpy.composites import (
     arithmetic,
     creation,
+    einsum,
     inquiry,
     joining,
     linalg,
     products,
     reductions,
     selection,
+    statistics,
     views,
 )
 from dy2st.runtime.numpy.composites.creation import CREATORS
@@ -21,6 +23,7 @@ __all__ = [
     "PURE",
     "arithmetic",
     "creation",
+    "einsum",
     "for_ufunc",
     "inquiry",
     "joining",
@@ -28,6 +31,7 @@ __all__ = [
     "products",
     "reductions",
     "selection",
+    "statistics",
     "subscript_helper",
     "ufunc_into",
     "views",
