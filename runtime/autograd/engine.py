@@ -12,7 +12,7 @@ from dy2st.runtime import ops, tensor
 from dy2st.runtime.autograd import errors
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
-from dy2st.runtime.autograd.tape import Leaf, Node
+from dy2st.runtime.autograd.tape import Leaf, Node, Result
 from dy2st.runtime.autograd.writes import owner_of
 from dy2st.runtime.ops import Array
 
@@ -172,6 +172,9 @@ def gradients(
     targets = [node for node in (x._current_node() for x in inputs) if node is not None]
     if len(targets) < len(inputs):
         raise GradientError(errors.STOPPED_INPUT)
+    for node in targets:
+        if isinstance(node, Result):
+            node.is_target = True
     roots = [(output._current_node(), seed) for output, seed in zip(outputs, seeds, strict=True)]
     sweep = _Pass(create_graph, retain_graph)
     token = grad_enabled.set(create_graph)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -111,23 +111,31 @@ class Application(Node):
         self.operands = ()
 
 
-class Parts(dict[int, Any]):
+class Parts(dict[Hashable, Any]):
     """The gradient of a node with several results: one entry for each result that got any."""
+
+    # The entries that include what reaches them through the node's other results.
+    whole: frozenset[Hashable] = frozenset()
 
     def __add__(self, other: Parts) -> Parts:
         for position, grad in other.items():
             self[position] = self[position] + grad if position in self else grad
+        self.whole |= other.whole
         return self
 
 
 class Result(Node):
     """One of the results of its only source."""
 
-    __slots__ = ("position",)
+    __slots__ = ("is_target", "position")
 
-    def __init__(self, source: Node, position: int) -> None:
-        super().__init__((source,))
+    def __init__(self, source: Node, position: Hashable) -> None:
+        self.time = tick()
+        self.sources = (source,)
+        self.hooks = None
         self.position = position
+        # Set once `grad` has been asked for this result's gradient.
+        self.is_target = False
 
     def pull_back(self, grad: Any, positions: list[int], create_graph: bool) -> Sequence[Any]:
         return [Parts({self.position: grad})]

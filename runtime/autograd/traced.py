@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dy2st.runtime import ops, tensor
-from dy2st.runtime.autograd import errors
+from dy2st.runtime.autograd import errors, session
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
 from dy2st.runtime.autograd.rules import INEXACT
-from dy2st.runtime.autograd.session import current_session
+from dy2st.runtime.ir import Value
 from dy2st.runtime.ops import Array, Path, Primitive, Step
 from dy2st.runtime.tracing import TracedArray, current_scope, lift, value_of, wrap
 
@@ -51,11 +51,17 @@ def stopped(array: TracedArray) -> TracedArray:
     return TracedArray(plain.storage, (*plain.path, STOP), plain.operands)
 
 
+def as_leaf(x: Tensor, anchor: Value) -> None:
+    """From now on the gradient of `x` goes to `anchor`, whatever is written to `x`."""
+    plain = untracked(x._tracked)
+    x._tracked = TracedArray(plain.storage, (*plain.path, REROUTE), (*plain.operands, anchor))
+
+
 def operand_of(x: Array) -> Array:
     """What a primitive is applied to in place of `x`."""
     if not isinstance(x, tensor.Tensor):
         return x
-    x = current_session().twin(x)
+    x = session.current_session().twin(x)
     return x._tracked if grad_enabled.get() else x._data
 
 
@@ -67,8 +73,8 @@ def apply(primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]
 
 
 def store(x: Tensor, value: Array, path: Path, operands: Sequence[Array], mode: str) -> None:
-    session, scope = current_session(), current_scope()
-    x, value = session.twin(x), operand_of(value)
+    state, scope = session.current_session(), current_scope()
+    x, value = state.twin(x), operand_of(value)
     operands = [operand_of(operand) for operand in operands]
     array, storage = x._tracked, x._tracked.storage
     if x.dtype.kind not in INEXACT:
@@ -79,7 +85,7 @@ def store(x: Tensor, value: Array, path: Path, operands: Sequence[Array], mode: 
         array.store(value, path, operands, mode)
     else:
         if grad_enabled.get():
-            session.require_constant(
+            state.require_constant(
                 value_of(value), "a value that needs a gradient is stored in a detached Tensor"
             )
         # As on the tape, the contents change while the gradient goes where it went before.

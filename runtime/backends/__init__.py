@@ -18,10 +18,12 @@ def check_backend(backend: str) -> None:
 
 def compile_program(program: Program, backend: str = "native") -> Executable:
     """Simplify a copy of `program` and compile that. The compilers are imported on first use."""
+    from dy2st.runtime.autograd.markers import erase_markers
     from dy2st.runtime.passes import simplify
 
     check_backend(backend)
     program = program.clone()
+    erase_markers(program)
     simplify(program)
     if backend == "native":
         try:

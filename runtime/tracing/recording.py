@@ -12,6 +12,7 @@ from dy2st.runtime.ops.primitive import Array, Primitive, recorder
 from dy2st.runtime.tracing.array import TracedArray, lift, wrap
 from dy2st.runtime.tracing.layout import gives_c_order
 from dy2st.runtime.tracing.scope import Scope, value_of
+from dy2st.runtime.tracing.storage import Storage
 
 # Ops on constants run at once, unless the result is large enough to be worth computing in the program.
 LARGEST_FOLDED_SIZE = 256
@@ -30,6 +31,8 @@ class Recording:
         # Inputs that every run must be given this same real array for.
         self.bound: dict[Value, np.ndarray[Any, Any]] = {}
         self._traced_bound: dict[int, TracedArray] = {}
+        # What autograd knows of the Tensors in this recording, once there are any.
+        self.gradients: Any = None
         self.spoiled: list[Storage] = []
 
     def unspoil(self, kept: int) -> None:
@@ -66,6 +69,8 @@ class Recording:
         self, scope: Scope, primitive: Primitive, operands: list[Value], attrs: dict[str, Any]
     ) -> list[Value]:
         """Emit an op, or run it now if its operands are constants."""
+        if primitive is ops.reroute and operands[0] is operands[1]:
+            return operands[:1]
         if primitive is ops.check:
             holds = operands[0].constant
             if holds is not None:
