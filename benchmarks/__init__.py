@@ -1,0 +1,1 @@
+"""Timings of dy2st beside NumPy, Numba, JAX and torch. Run `python -m benchmarks --help`."""

@@ -1,0 +1,5 @@
+"""Large dense arrays: activations, softmax, normalisation, reductions and matrix products."""
+
+from benchmarks.groups.dense.workloads import suite
+
+cases = suite.cases

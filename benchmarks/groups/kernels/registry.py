@@ -1,0 +1,3 @@
+from benchmarks.suite import Suite
+
+suite = Suite(__package__)
