@@ -17,13 +17,23 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from dy2st.capture import branches, calls, containers, effects, iteration, statements, tensors
+from dy2st.capture import (
+    branches,
+    calls,
+    containers,
+    effects,
+    iteration,
+    numbers,
+    randomness,
+    statements,
+    tensors,
+)
 from dy2st.capture.failures import native
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import fields_of
 from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, Choice, Symbolic, is_atom, python_type, stand_in
-from dy2st.runtime.tracing import Traced
+from dy2st.runtime.tracing import Traced, TracedNumber
 
 if TYPE_CHECKING:
     from dy2st.capture.outside import Slot
@@ -137,7 +147,8 @@ def _module_attribute(module: ModuleType, name: str) -> Any:
     return read(outside.slot(vars(module), name, label, is_item=True), missing)
 
 
-def get(value: Any, name: str) -> Any:
+def get(value: Any, name: str, missing: Callable[[], Any] | None = None) -> Any:
+    """`missing`, if given, may be called in place of raising AttributeError."""
     kind = type(value)
     if kind is Choice:
         return branches.choose(value, lambda chosen: get(chosen, name))
@@ -153,6 +164,8 @@ def get(value: Any, name: str) -> Any:
         return _class_attribute(value, name)
     if kind is super:
         return _inherited(value, name)
+    if randomness.is_generator(value) and callable(lookup(kind, name)):
+        return getattr(value, name)
     capture = current()
     is_held = capture.outside.owns(value) or id(value) in capture.instances
     if kind in CONTAINERS or not (is_held or is_user_object(value)) or calls.is_numpy_helper(value):
@@ -160,7 +173,9 @@ def get(value: Any, name: str) -> Any:
     if python_method(value, "__getattribute__"):
         refuse(f"{describe(value)} has its own `__getattribute__`", final=True)
     fallback = python_method(value, "__getattr__")
-    return get_stored(value, name, lambda: fallback(name) if fallback else _missing(value, name))
+    return get_stored(
+        value, name, (lambda: fallback(name)) if fallback else missing or (lambda: _missing(value, name))
+    )
 
 
 def get_stored(value: Any, name: str, missing: Callable[[], Any]) -> Any:
@@ -275,6 +290,8 @@ def _symbolic_attribute(value: Any, name: str) -> Any:
         native(getattr, stand_in(value), name) if isinstance(value, Traced) else _missing(value, name)
     if isinstance(value, iteration.Cursor) and name in ("__next__", "__iter__"):
         return functools.partial(next if name == "__next__" else iter, value)
+    if isinstance(value, TracedNumber) and name in ("bit_length", "bit_count", "is_integer"):
+        return functools.partial(numbers.in_python, getattr(python_type(value), name), value)
     is_range_field = python_type(value) is range and name in ("start", "stop", "step")
     if not is_range_field and not (isinstance(value, Traced) and hasattr(type(value), name)):
         if isinstance(value, Traced) and hasattr(type(value), "__getattr__"):
@@ -291,10 +308,10 @@ def get_or(value: Any, name: str, present: Callable[[Any], Any], absent: Callabl
     def attempt(chosen: Any) -> Any:
         try:
             with statements.Handling(lambda: (AttributeError,)):
-                found = get(chosen, name)
+                found = get(chosen, name, lambda: ABSENT)
         except AttributeError:
             return absent()
-        return present(found)
+        return branches.choose(found, lambda item: absent() if item is ABSENT else present(item))
 
     return branches.choose(value, attempt)
 

@@ -38,6 +38,7 @@ from dy2st.capture.session import current, refuse
 from dy2st.capture.state import DICT_VIEWS
 from dy2st.capture.static_function import StaticFunction, StaticMethod
 from dy2st.capture.values import ABSENT, CONTAINERS, Choice, is_atom, python_type, same_kind_tuple
+from dy2st.runtime import ops
 from dy2st.runtime.numpy import dispatch
 from dy2st.runtime.tracing import Traced, lift
 from dy2st.transpiler import SourceError, convert, is_converted
@@ -155,6 +156,8 @@ def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 def _call_method(method: MethodType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(method.__self__, Traced):
+        if method.__name__ == "tolist" and ops.static_shape(method.__self__):
+            return containers.list_of(call(map, lambda row: call(row.tolist), method.__self__))
         function = getattr(type(method.__self__), method.__name__, method.__func__)
         plain = method.__self__, args, kwargs
         return containers.with_plain(

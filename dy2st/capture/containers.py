@@ -18,6 +18,7 @@ from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
     CONTAINERS,
     MAPPINGS,
+    SEQUENCES,
     Choice,
     Symbolic,
     TracedRange,
@@ -35,6 +36,13 @@ _CHANGING = {
     *("difference_update", "intersection_update", "symmetric_difference_update"),
 }
 _COMPARING = {"count", "index", "remove"}
+_RUN_METHODS: dict[str, Callable[..., Any]] = {
+    "append": lambda own, item: runs.append(own, item),
+    "appendleft": lambda own, item: runs.insert(own, 0, item),
+    "insert": lambda own, index, item: runs.insert(own, index, item),
+    "pop": lambda own, index=-1: runs.pop(own, index),
+    "popleft": lambda own: runs.pop(own, 0),
+}
 
 
 class ChoiceInside(Exception):
@@ -243,8 +251,10 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         return calls.call(getattr(operator, name, len), container, *args)
     if kind is list and name in ("append", "extend") and len(args) == 1 and not kwargs:
         return (append if name == "append" else extend)(container, *args)
-    if kind is list and name == "pop" and (run_of(contents(container)) or any(map(is_symbolic, args))):
-        return change(container, lambda own: runs.pop(own, *args))
+    if kind in SEQUENCES and name in _RUN_METHODS and not kwargs:
+        position_is_traced = name in ("pop", "insert") and any(map(is_symbolic, args[:1]))
+        if position_is_traced or run_of(contents(container)):
+            return change(container, lambda own: _RUN_METHODS[name](own, *args))
     if kind is list and name == "copy":
         return list(contents(container))
     if kind is list and name in ("reverse", "sort") and not args:
@@ -271,7 +281,7 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
             items = runs.settled(own)
             if name not in _CHANGING:
                 return native(getattr(items, name), *args, **kwargs)
-            own[:] = items
+            runs.refill(own, items)
         return native(getattr(own, name), *args, **kwargs)
 
     return change(container, run) if name in _CHANGING else run(contents(container))

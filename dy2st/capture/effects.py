@@ -13,11 +13,10 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from dy2st.capture import recipes
-from dy2st.capture.session import active, current
+from dy2st.capture.session import active, current, is_users
 from dy2st.runtime import ops
 from dy2st.runtime.ir import Block, Op, Position, Type, constant
 from dy2st.runtime.tracing import current_scope, wrap
-from dy2st.transpiler import is_converted
 
 if TYPE_CHECKING:
     from dy2st.capture.outside import Place
@@ -177,7 +176,7 @@ def _origin(error: BaseException) -> Position | None:
     found, entry = None, error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
-        if is_converted(code) and not entry.tb_frame.f_globals.get("__name__", "").startswith("dy2st."):
+        if is_users(entry.tb_frame):
             found = Position(code.co_filename, entry.tb_lineno, code.co_name)
         entry = entry.tb_next
     return found

@@ -6,12 +6,16 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
-from dy2st.capture import branches, calls, containers, iteration, loops, operators
+import numpy as np
+
+from dy2st.capture import branches, calls, containers, effects, iteration, loops, operators
 from dy2st.capture.failures import native
-from dy2st.capture.session import refuse
+from dy2st.capture.session import current
 from dy2st.capture.values import ABSENT, is_atom, run_of
+from dy2st.runtime.ir import INDEX, ArrayType
 
 
 def _fold(step: Callable[[Any, Any], Any], iterable: Any, start: Any, if_empty: Callable[[], Any]) -> Any:
@@ -93,10 +97,16 @@ def _search(stop_on: bool, iterable: Any, /) -> Any:
     return answer
 
 
-def has_filter(generator: iteration.LazyGenerator) -> bool:
-    """A guess from its code. Either answer is sound: a generator that `first` has used cannot go on."""
-    code = getattr(generator.each.body, "__code__", None)
-    return code is not None and "When" in code.co_names
+def _has_filter(code: CodeType) -> bool:
+    return "When" in code.co_names or any(_has_filter(c) for c in code.co_consts if type(c) is CodeType)
+
+
+def should_search(generator: iteration.LazyGenerator) -> bool:
+    """Whether to use `first`, after which the generator cannot go on. If it must, we capture again."""
+    capture = current()
+    is_search = not capture.plan.prefer_unrolling and _has_filter(generator.each.body.__code__)
+    capture.staged_by_choice |= is_search
+    return is_search
 
 
 def first(generator: iteration.LazyGenerator, default: Any) -> Any:
@@ -112,14 +122,25 @@ def first(generator: iteration.LazyGenerator, default: Any) -> Any:
     return branches.choose(result, lambda item: native(next, iter(())) if item is ABSENT else item)
 
 
+def _order(keys: list[Any], reverse: bool) -> tuple[Any]:
+    return (np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), np.int64),)
+
+
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    """Python itself finds the order, since that depends on its algorithm when there are NaNs."""
     items = containers.list_of(iterable)
-    if run_of(items) is None:
-        keys = items if key is None else [calls.call(key, item) for item in items]
-        if all(map(is_atom, keys)):
-            order = native(sorted, range(len(items)), key=keys.__getitem__, reverse=branches.decide(reverse))
-            return [items[position] for position in order]
-    refuse("`sorted` orders values that depend on the data", "Use `np.sort` or `np.argsort`.")
+    keys = items if key is None else containers.list_of(calls.call(map, key, items))
+    reverse = branches.truth(reverse)
+    if all(map(is_atom, (*keys, reverse))):
+        return [items[position] for position in native(_order, keys, reverse)[0].tolist()]
+    if not run_of(keys):
+        containers.with_plain(keys, lambda own: None, compared=True)
+    length = containers.length(items)
+    types = [ArrayType((length if isinstance(length, int) else None,), INDEX.dtype)]
+    (order,) = effects.call_python(
+        _order, [keys, reverse], types=types, errors=(TypeError, ValueError), is_pure=True
+    )
+    return containers.list_of(calls.call(map, lambda position: operators.get_item(items, position), order))
 
 
 MODELS: dict[Any, Callable[..., Any]] = {

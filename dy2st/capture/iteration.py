@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -161,7 +162,7 @@ class ZipCursor(Cursor):
         spans = tuple(span for span in found if span is not None)
         if self.is_exhausted or not spans or len(spans) < len(found) or len(set(self.children)) < len(spans):
             return None
-        lengths = [span.length() for span in spans if span.length is not _endless]
+        lengths = [span.length() for span in spans if span.length is not _endless] or [_endless()]
         if self.is_strict and not self._are_equally_long():
             return None
         shortest = lengths[0]
@@ -272,7 +273,7 @@ def span_of(value: Any) -> Span | None:
             containers.contents(value)
 
         def version() -> Any:
-            length = containers.length(value) if kind is list else None
+            length = containers.length(value) if kind in SEQUENCES else None
             return length.value if isinstance(length, TracedNumber) else length
 
         return Span(lambda: containers.length(value), lambda k: operators.get_item(value, k), version)
@@ -282,7 +283,7 @@ def span_of(value: Any) -> Span | None:
 def _can_stage(value: Any) -> bool:
     if type(value) is Choice:
         return not isinstance(containers.length(value), int) or any(map(_can_stage, value.alternatives))
-    if python_type(value) not in (list, tuple):
+    if python_type(value) not in (*SEQUENCES, tuple):
         return python_type(value) is range or hasattr(value, "dtype")
     items = containers.contents(value)
     kinds = {Choice if type(item) is Choice else python_type(item) for item in items}
@@ -349,10 +350,12 @@ def _by_position(get: Callable[[int], Any]) -> Iterator[Any]:
         yield item
 
 
-def counter(start: Any) -> Cursor:
-    return SequenceCursor(
-        enumerate, Span(_endless, lambda k: k if type(start) is int and not start else start + k)
-    )
+def counter(start: Any, step: Any = 1) -> Cursor:
+    def at(position: Any) -> Any:
+        offset = position if type(step) is int and step == 1 else position * step
+        return offset if type(start) is int and start == 0 else start + offset
+
+    return SequenceCursor(itertools.count, Span(_endless, at))
 
 
 def backwards(value: Any) -> Cursor:

@@ -28,6 +28,7 @@ from dy2st.capture import (
     effects,
     folds,
     iteration,
+    messages,
     numbers,
     operators,
     state,
@@ -37,7 +38,7 @@ from dy2st.capture import (
 from dy2st.capture.failures import native, pure
 from dy2st.capture.session import current, refuse
 from dy2st.capture.tensor_values import is_tensor
-from dy2st.capture.values import ABSENT, CONTAINERS, Choice, TracedRange, is_atom, is_symbolic
+from dy2st.capture.values import ABSENT, CONTAINERS, Choice, TracedRange, is_atom, is_symbolic, python_type
 from dy2st.runtime import ops
 from dy2st.runtime.tracing import TracedArray
 
@@ -105,7 +106,7 @@ def _next(iterator: Any, default: Any = _NOT_GIVEN, /) -> Any:
     if advance is None and not isinstance(iterator, iteration.Cursor):
         attributes.require_stateless(iterator, "__next__")
         return pure(next, iterator)
-    if type(iterator) is iteration.LazyGenerator and iterator.is_unstarted and folds.has_filter(iterator):
+    if type(iterator) is iteration.LazyGenerator and iterator.is_unstarted and folds.should_search(iterator):
         return folds.first(iterator, default if default is not _NOT_GIVEN else ABSENT)
     try:
         return advance() if advance else next(iterator)
@@ -117,11 +118,25 @@ def _next(iterator: Any, default: Any = _NOT_GIVEN, /) -> Any:
 
 def _itertool(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
     """These only pass items along, so the real ones serve, fed by our own iterators."""
-    if tool in (itertools.count, itertools.repeat):
+    if tool is itertools.repeat:
         return iteration.ForeignCursor(pure(tool, *args, **kwargs), is_pure=True)
     count = len(args) if tool in (itertools.chain, itertools.product, itertools.zip_longest) else 1
     cursors = list(map(iteration.iterate, args[:count]))
     return iteration.ForeignCursor(native(tool, *cursors, *args[count:], **kwargs), cursors, is_pure=True)
+
+
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    if python_type(start) is not int or python_type(step) is not int:
+        return iteration.ForeignCursor(_pure(itertools.count, start, step), is_pure=True)
+    return iteration.counter(start, step)
+
+
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    items, step = (
+        iteration.iterate(iterable),
+        functools.partial(calls.call, operator.add if func is None else func),
+    )
+    return iteration.ForeignCursor(itertools.accumulate(items, step, initial=initial))
 
 
 def _isinstance(value: Any, kinds: Any, /) -> Any:
@@ -267,6 +282,7 @@ def _table() -> dict[int, Model]:
         copy.deepcopy: lambda value: _copy(value, deep=True),
         typing.cast: lambda kind, value: value,
         np.errstate: _errstate,
+        np.fromiter: lambda iter, dtype: calls.call(np.array, containers.list_of(iter), dtype),
         operator.getitem: operators.get_item,
         operator.setitem: operators.set_item,
         operator.delitem: lambda value, key, /: operators.set_item(value, key, ABSENT),
@@ -276,6 +292,9 @@ def _table() -> dict[int, Model]:
             lambda x: functools.reduce(attributes.get, name.split("."), x)
         ),
         **folds.MODELS,
+        **messages.MODELS,
+        itertools.count: _count,
+        itertools.accumulate: _accumulate,
         **numbers.MODELS,
     }
     for name in operator.__all__:
@@ -285,7 +304,6 @@ def _table() -> dict[int, Model]:
     for name in (
         "chain",
         "combinations",
-        "count",
         "cycle",
         "islice",
         "pairwise",

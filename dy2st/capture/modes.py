@@ -22,7 +22,8 @@ def errors_are_quiet() -> bool:
 
 def guard_entry() -> None:
     guards = current().guards
-    guards.require(f"{guards.constant(setting.get)}().is_on", "conversion is on")
+    same_setting = f"{guards.constant(setting.get)}().backend == {guards.constant(setting.get().backend)}"
+    guards.require(same_setting, "conversion is on, with the same back end")
     if not errors_are_quiet():
         guards.require(f"not {guards.constant(errors_are_quiet)}()", "`np.errstate` raises")
         refuse(

@@ -10,28 +10,33 @@ from dy2st.jst import UndefinedVar, unbound_error
 from dy2st.jst.graph_path import Thunk
 
 
+def _is_free(name_fn: Thunk) -> bool:
+    # Having a closure does not tell: `lambda: super` has one, for `__class__`.
+    return not name_fn.__code__.co_names
+
+
 def _name(name_fn: Thunk) -> str:
     code = name_fn.__code__
-    return code.co_freevars[0] if name_fn.__closure__ else code.co_names[0]
+    return (code.co_names or code.co_freevars)[0]
 
 
 def _slot(name_fn: Thunk) -> Slot:
     outside, name = current().outside, _name(name_fn)
-    if name_fn.__closure__:
+    if name_fn.__closure__ and _is_free(name_fn):
         return outside.slot(name_fn.__closure__[0], "cell_contents", name)
     return outside.slot(name_fn.__globals__, name, name, is_item=True)
 
 
 def _undefined(name_fn: Thunk) -> NoReturn:
     name = _name(name_fn)
-    if name_fn.__closure__:
+    if _is_free(name_fn):
         raise unbound_error(name, free=True)
     raise NameError(f"name '{name}' is not defined", name=name)
 
 
 def load(name_fn: Thunk) -> Any:
     def builtin() -> Any:
-        if name_fn.__closure__:
+        if _is_free(name_fn):
             _undefined(name_fn)
         name = _name(name_fn)
         slot = current().outside.slot(name_fn.__builtins__, name, name, is_item=True)

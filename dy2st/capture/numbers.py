@@ -72,7 +72,7 @@ def _to_float(value: Any) -> Any:
 def _to_complex(real: Any, imag: Any = 0) -> Any:
     parts = [_scalar(part, complex) for part in (real, imag)]
     if any(python_type(part) is complex for part in parts):
-        return parts[0] if type(imag) is int and imag == 0 else _in_python(complex, real, imag)
+        return parts[0] if type(imag) is int and imag == 0 else in_python(complex, real, imag)
     return TracedNumber.of(ops.make_complex(*(ops.astype(part, np.float64) for part in parts)))
 
 
@@ -92,7 +92,7 @@ def _round(value: Any, ndigits: Any = None) -> Any:
         native(round, stand_in(value))
     if ndigits is None:
         return _to_int(ops.rint(value) if value.dtype.kind == "f" else value)
-    return _in_python(round, value, ndigits) if python_type(value) in DTYPES else np.round(value, ndigits)
+    return in_python(round, value, ndigits) if python_type(value) in DTYPES else np.round(value, ndigits)
 
 
 def _divmod(a: Any, b: Any) -> Any:
@@ -102,10 +102,10 @@ def _divmod(a: Any, b: Any) -> Any:
 
 
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
-    return operators.operate(operator.pow, base, exp) if mod is None else _in_python(pow, base, exp, mod)
+    return operators.operate(operator.pow, base, exp) if mod is None else in_python(pow, base, exp, mod)
 
 
-def _in_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def in_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Have the program call a pure function of numbers that has no formula in ops."""
     args = tuple(_scalar(arg, complex) if is_tensor(arg) else arg for arg in args)
     try:
@@ -178,7 +178,7 @@ def _hypot(*coordinates: Any) -> Any:
     return (
         _real_function(ops.hypot)(*coordinates)
         if len(coordinates) == 2
-        else _in_python(math.hypot, *coordinates)
+        else in_python(math.hypot, *coordinates)
     )
 
 
@@ -199,7 +199,7 @@ def _math_rules() -> dict[Any, Model]:
     others = [
         f for module in (math, cmath) for name, f in vars(module).items() if callable(f) and name[0] != "_"
     ]
-    return {f: functools.partial(_in_python, f) for f in others if f is not math.prod} | rules
+    return {f: functools.partial(in_python, f) for f in others if f is not math.prod} | rules
 
 
 MODELS: dict[Any, Model] = {

@@ -351,9 +351,9 @@ def set_item(value: Any, key: Any, new: Any) -> None:
 
 
 def _set_in_sequence(items: Any, op: Operator, index: Any, given: tuple[Any, ...]) -> None:
-    if type(items) is list and type(index) is not slice and (run_of(items) or _is_traced_integer(index)):
+    if type(index) is not slice and (run_of(items) or _is_traced_integer(index)):
         runs.put(items, index, *given) if given else runs.pop(items, index)
         return
     if run_of(items):
-        items[:] = [] if index == slice(None) else runs.settled(items)
+        runs.refill(items, [] if index == slice(None) else runs.settled(items))
     native(op, items, index, *given)

@@ -32,11 +32,15 @@ def _is_stdlib_generator(value: Any) -> bool:
     return "random" in sys.modules and type(value) is sys.modules["random"].Random
 
 
+def is_generator(value: Any) -> bool:
+    return _is_numpy_generator(value) or _is_stdlib_generator(value)
+
+
 def is_draw(function: Any) -> bool:
     if "numpy.random" in sys.modules and any(function is known for known in _functions()):
         return True
     owner = getattr(function, "__self__", None) if type(function).__name__.endswith("method") else None
-    return _is_numpy_generator(owner) or _is_stdlib_generator(owner)
+    return is_generator(owner)
 
 
 def _functions() -> tuple[Callable[..., Any], ...]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture import branches, containers, loops, slots, templates, tensors
+from dy2st.capture import branches, containers, loops, operators, slots, templates, tensors
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import Contents
 from dy2st.capture.tensor_values import is_tensor
@@ -87,9 +87,31 @@ def _changed(run: Run, primitive: ops.Primitive, position: list[Value], *item: A
     return replace(run, lists=tuple(lists), holder=holder)
 
 
-def append(items: list[Any], item: Any) -> None:
+def refill(items: Any, new: Sequence[Any]) -> None:
+    items.clear()
+    items.extend(new)
+
+
+def insert(items: Any, index: Any, item: Any) -> None:
+    whole = list(items)
+    joined = operators.get_item(whole, slice(None, index))
+    append(joined, item)
+    containers.extend(joined, operators.get_item(whole, slice(index, None)))
+    refill(items, joined)
+    _trim(items, -1)
+
+
+def _trim(items: Any, end: int) -> None:
+    """A deque that has outgrown its `maxlen` loses the item at this end."""
+    limit = getattr(items, "maxlen", None)
+    if limit is not None:
+        branches.branch(containers.length(items) > limit, lambda: (pop(items, end), None)[1], lambda: None)
+
+
+def append(items: Any, item: Any) -> None:
     run = _fitting(items, item)
-    items[:] = [replace(_changed(run, ops.list_append, [], item), length=run.length + 1)]
+    refill(items, [replace(_changed(run, ops.list_append, [], item), length=run.length + 1)])
+    _trim(items, 0)
 
 
 def put(items: list[Any], index: Any, item: Any) -> None:
@@ -99,15 +121,19 @@ def put(items: list[Any], index: Any, item: Any) -> None:
         loops.prefer_constant(index)
     run = _fitting(items, item)
     position = _position(index, run.length, "list assignment index out of range")
-    items[:] = [_changed(run, ops.list_set, [position], item)]
+    refill(items, [_changed(run, ops.list_set, [position], item)])
 
 
 def pop(items: list[Any], index: Any = -1) -> Any:
     run = _fitting(items)
-    ops.check(run.length != 0, error=IndexError, message="pop from empty list")
+    ops.check(
+        run.length != 0,
+        error=IndexError,
+        message=f"pop from {'empty list' if type(items) is list else 'an empty deque'}",
+    )
     position = _position(index, run.length, "pop index out of range")
     item = slots.item_at(run, position)
-    items[:] = [replace(_changed(run, ops.list_delete, [position]), length=run.length - 1)]
+    refill(items, [replace(_changed(run, ops.list_delete, [position]), length=run.length - 1)])
     return item
 
 

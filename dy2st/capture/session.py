@@ -77,14 +77,11 @@ class Capture:
         self.runtime_objects: dict[str, int] = {}
 
     def position(self) -> Position | None:
-        """The line of the user's code that is running, passing over our own layers if it can."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None:
-            code = frame.f_code
-            if is_converted(code) and not frame.f_globals.get("__name__", "").startswith("dy2st."):
-                return Position(code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
-            frame = frame.f_back
-        return self.start
+        frame = user_frame()
+        if frame is None:
+            return self.start
+        code = frame.f_code
+        return Position(code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
 
     def site(self) -> Hashable:
         """Names the running line of converted code, the same way in every attempt."""
@@ -92,6 +89,19 @@ class Capture:
         while frame is not None and not is_converted(frame.f_code):
             frame = frame.f_back
         return frame and (frame.f_code.co_filename, frame.f_lineno)
+
+
+def is_users(frame: FrameType) -> bool:
+    """Converted code, other than our own layers and the standard library."""
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    return is_converted(frame.f_code) and package != "dy2st" and package not in sys.stdlib_module_names
+
+
+def user_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_users(frame):
+        frame = frame.f_back
+    return frame
 
 
 active: ContextVar[Capture] = ContextVar("dy2st_capture")

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 from dy2st.capture.cache import MISS, CacheEntry, Overflowed, ProgramCache
 from dy2st.capture.errors import FallbackWarning, Reason, show_users_line
 from dy2st.capture.specs import as_specs, check_arguments
-from dy2st.capture.switch import setting
+from dy2st.capture.switch import OWN, setting, use_backend
 from dy2st.runtime import nn, ops
 from dy2st.runtime.backends import check_backend
 from dy2st.runtime.nn.mode import inference
@@ -78,7 +78,7 @@ class StaticFunction(Generic[P, R]):
         return self._fall_back(reason, args, kwargs)  # type: ignore[no-any-return]
 
     def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not setting.get().is_on or ops.recorder.get() is not None:
+        if setting.get().backend is None or ops.recorder.get() is not None:
             return self._run_eagerly(args, kwargs)
         tried: set[CacheEntry] = set()
         while True:
@@ -137,7 +137,8 @@ class StaticFunction(Generic[P, R]):
             logger.info("capturing %s again: %s", self._name, why)
         started, self._last_why = time.perf_counter(), why
         call = attempts.Call(self._target, args, kwargs, self._training)
-        finish = functools.partial(building.build_entry, backend=self.backend)
+        backend = self.backend if setting.get().backend == OWN else str(setting.get().backend)
+        finish = functools.partial(building.build_entry, backend=backend)
         outcome = attempts.capture_call(call, self._variation, finish)
         if outcome.error is not None:
             return outcome.error
@@ -216,15 +217,11 @@ class StaticFunction(Generic[P, R]):
 
     def entry_for(self, *args: Any, **kwargs: Any) -> CacheEntry:
         """The entry that would serve this call, captured now if need be. Nothing runs."""
-        with self._lock:
+        with self._lock, use_backend(setting.get().backend or OWN):
             for entry in self.program_cache.entries:
                 if self._suits(entry) and entry.failed_guard(args, kwargs) is None:
                     return entry
-            token = setting.set(type(setting.get())(is_on=True))
-            try:
-                outcome = self._capture(args, kwargs)
-            finally:
-                setting.reset(token)
+            outcome = self._capture(args, kwargs)
         self._enter = _miss
         if isinstance(outcome, Reason):
             raise outcome.error_type(str(outcome))

@@ -75,7 +75,7 @@ class Run:
 
 
 def run_of(items: Any) -> Run | None:
-    if type(items) is list and len(items) == 1 and type(items[0]) is Run:
+    if type(items) in SEQUENCES and len(items) == 1 and type(items[0]) is Run:
         return items[0]
     return None
 
