@@ -9,7 +9,7 @@ from dy2st.capture.errors import Reason, Refusal
 from dy2st.capture.growth import fast_growing_op
 from dy2st.capture.guards import Guards
 from dy2st.capture.recipes import Recipe
-from dy2st.capture.session import current, end
+from dy2st.capture.session import current, end, require_all_links
 from dy2st.runtime import ops
 
 
@@ -65,6 +65,7 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
     ]
     tensors.finish(recipe)
     statements = recipe.statements()
+    require_all_links()
     program.block.yields = recipe.values
     effects.drop_needless_notes(program.block)
     capture.inputs.finish()

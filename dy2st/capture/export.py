@@ -10,7 +10,7 @@ import numpy as np
 from dy2st.capture import attempts, containers
 from dy2st.capture.errors import show_users_line
 from dy2st.capture.inputs import Variation
-from dy2st.capture.session import current, refuse
+from dy2st.capture.session import current, refuse, require_all_links
 from dy2st.capture.specs import InputSpec, as_specs, check_arguments
 from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import MAPPINGS, Choice, is_atom, python_type, run_of, same_kind_tuple
@@ -102,6 +102,7 @@ def export(target: Any, input_spec: Any, training: bool, kind: Kind = "tensor") 
             capture.start = note.position
             refuse("the function changes Python state outside itself, which a file cannot hold", final=True)
         program, inputs = capture.recording.program, capture.inputs.inputs
+        require_all_links()
         results = _described(result, program.block.yields)
         positions = {id(given.real): position for position, given in enumerate(inputs)}
         arguments = _slots_of(args, positions)

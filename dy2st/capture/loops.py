@@ -12,7 +12,7 @@ from dy2st.capture import branches, iteration
 from dy2st.capture.errors import Refusal
 from dy2st.capture.session import current, refuse
 from dy2st.capture.slots import Rebuilder, Sharing, Slot
-from dy2st.capture.state import State
+from dy2st.capture.state import State, is_mutable
 from dy2st.capture.templates import SIMPLIFY_IT, Copied, Either, Known, Meeting, Node, Scalar, Template
 from dy2st.capture.values import Choice
 from dy2st.jst import UndefinedVar, Variables
@@ -231,7 +231,7 @@ class _Loop:
         """Start wide, or nested loops would be traced a number of times that is exponential in depth."""
         for name in self.state.named().keys() - self.state.dead:
             key = self._hint_key(name)
-            guess = current().loop_hints.get(key, key[-1] if type(key[-1]) is Scalar else None)  # type: ignore[index]
+            guess = current().loop_hints.get(key, key[-1] if type(key[-1]) in (Scalar, Either) else None)  # type: ignore[index]
             if guess is not None and key[-1] is not None:  # type: ignore[index]
                 self.templates[name] = self.meeting.join(Known(self.state.before(name)), guess)
         self.templates = {name: self.templates[name] for name in self.state.named() if name in self.templates}
@@ -362,7 +362,9 @@ def _final_value(
 
 
 def _is_compound(value: Any) -> bool:
-    return isinstance(value, tuple | Choice) or id(value) in current().instances
+    if type(value) is Choice:
+        return any(map(_is_compound, value.alternatives))
+    return isinstance(value, tuple) or is_mutable(value)
 
 
 def _is_closed(template: Template) -> bool:

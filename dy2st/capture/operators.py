@@ -178,6 +178,7 @@ def are_identical(a: Any, b: Any) -> Any:
     if is_tensor(a):
         return tensors.are_identical(a, b)
     if python_type(a) is np.ndarray and isinstance(a, TracedArray) and isinstance(b, TracedArray):
+        current().recording.links_mattered = True
         if (link := a.storage.links.get(b.storage)) is None:
             outside.tell_apart(np.empty(0))
             if a.storage is b.storage and a.path == b.path and current().plan.exact_sites:

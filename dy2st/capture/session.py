@@ -40,6 +40,7 @@ class Plan:
     # Loops that Python could run by itself, and that failed as loops of the graph.
     unrolled_sites: set[Hashable] = field(default_factory=set)
     prefer_unrolling: bool = False
+    keep_all_links: bool = False
 
 
 class _Recording(Recording):
@@ -67,6 +68,7 @@ class Capture:
         self.ending: Refusal | Restart | None = None
         self.stagings: list[Staging] = []
         self.staged_by_choice = False
+        self.dropped_links = False
         self.unrolled_trips = 0
         # Whether the program depends on the gradient and inference switches.
         self.uses_modes = False
@@ -135,3 +137,11 @@ def keep_references(link: Link) -> NoReturn:
         )
     exact |= link.sites
     end(Restart())
+
+
+def require_all_links() -> None:
+    """Trace again if links between storages were dropped, and something then relied on links."""
+    capture = current()
+    if capture.dropped_links and capture.recording.links_mattered:
+        capture.plan.keep_all_links = True
+        end(Restart())

@@ -51,6 +51,7 @@ class Slot(NamedTuple):
 
 
 EMPTY = Slot(None)
+MOST_LINKS_BY_DEFAULT = 16
 
 
 def identity_of(storage: Storage) -> Value:
@@ -287,6 +288,15 @@ def item_at(run: Run, position: Value) -> Any:
     return item
 
 
+def _links_to_follow(storage: Storage) -> list[tuple[Storage, Link]]:
+    """A long chain of merges would link every pair. Drop those links until they turn out to matter."""
+    capture, links = current(), list(storage.links.items())
+    if len(links) <= MOST_LINKS_BY_DEFAULT or capture.plan.keep_all_links:
+        return links
+    capture.dropped_links = True
+    return [(other, link) for other, link in links if other.outside]
+
+
 class Sharing:
     """Which holes may hold memory that an older storage, or another hole, holds too."""
 
@@ -308,11 +318,12 @@ class Sharing:
                 holes_of.setdefault(storage, []).append((hole, whole))
         news = False
         for storage, holes in holes_of.items():
+            links = _links_to_follow(storage)
             for hole, whole in holes:
                 direct = Link(site, whole)
                 for other, link in [
                     (storage, direct),
-                    *((s, direct.then(k)) for s, k in storage.links.items()),
+                    *((s, direct.then(k)) for s, k in links),
                 ]:
                     if other.scope.block in self.meeting.scope.visible:
                         news |= self._note(hole, other, link)

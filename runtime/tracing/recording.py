@@ -34,6 +34,8 @@ class Recording:
         # What autograd knows of the Tensors in this recording, once there are any.
         self.gradients: Any = None
         self.spoiled: list[Storage] = []
+        # Whether anything has depended on which storages are linked.
+        self.links_mattered = False
 
     def unspoil(self, kept: int) -> None:
         """Forget the later entries of `spoiled`, when the writes behind them have been dropped."""
@@ -59,7 +61,7 @@ class Recording:
         if primitive.is_view:
             return lift(operands[0]).viewed(primitive, [value_of(x) for x in operands[1:]], attrs)
         results = self.evaluate(scope, primitive, [value_of(operand) for operand in operands], attrs)
-        c_ordered = primitive is ops.copy or all(
+        c_ordered = primitive is ops.copy or (primitive is ops.matmul and results[0].ndim == 2) or all(
             gives_c_order(x) for x in operands if isinstance(x, TracedArray)
         )
         wrapped = [wrap(result, as_array=primitive.keeps_0d, c_ordered=c_ordered) for result in results]

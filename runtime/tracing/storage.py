@@ -48,6 +48,7 @@ class Storage:
         self.writeable = True
         self.was_read = False
         self.was_written = False
+        self.was_linked = False
         # Weak, so that arrays which the traced code has dropped cost nothing.
         self.links: WeakKeyDictionary[Storage, Link] = WeakKeyDictionary()
         # Set once a write elsewhere may have reached this memory.
@@ -57,6 +58,7 @@ class Storage:
 
     def link(self, other: Storage, link: Link) -> None:
         if other is not self:
+            self.was_linked = other.was_linked = True
             known = self.links.get(other)
             self.links[other] = other.links[self] = known.then(link) if known else link
 
@@ -74,6 +76,7 @@ class Storage:
     def note_write(self) -> None:
         self.note_read()
         self.was_written = True
+        self.scope.recording.links_mattered |= self.was_linked
         for other, link in list(self.links.items()):
             other.spoil(link)
 
