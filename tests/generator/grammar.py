@@ -1,0 +1,363 @@
+"""The rules that programs are written from: for each kind of phrase, its forms under each feature.
+
+`<kind>` is a hole. A program uses `core` and a few other features, so that those few meet often.
+
+Every result is exact, so runs are compared bit for bit and no branch can hang on rounding. Sums are of whole
+numbers, and `+ 0` drops the sign that a reduction may give to zero. Every loop has a bound, Python ints are
+reduced after a product, and lists grow by a few items at a time.
+"""
+
+# What can be assigned to. The plain names are those that a loop may bind, too.
+PLACES = {
+    "vec": {
+        "core": ["a", "b", "x", "y"],
+        "objects": ["box.v"],
+        "dicts": ["d['v']"],
+        "outside": ["TABLE", "STATE.v"],
+    },
+    "num": {
+        "core": ["s", "r", "t"],
+        "objects": ["box.s"],
+        "dicts": ["d['s']"],
+        "outside": ["SCALE", "STATE.s", "CONF['s']"],
+        "unbound": ["u"],
+    },
+    "int": {"core": ["i", "j", "n"], "outside": ["COUNT"]},
+    "bool": {"core": ["flag"], "outside": ["FLAG"]},
+    "mat": {"core": ["m", "w"]},
+    "ints": {"core": ["k"]},
+    "part": {"core": ["g"]},
+    "nums": {"core": ["p", "q"], "outside": ["LOG", "STATE.items"]},
+    "vecs": {"core": ["vs"]},
+    "box": {"core": ["box", "other"], "outside": ["STATE"]},
+    "dict": {"core": ["d"]},
+    "pair": {"core": ["pair"]},
+    "maybe": {"core": ["best"], "outside": ["STATE.best"]},
+    "any": {"core": ["z"]},
+    "text": {"core": ["label"]},
+}
+
+# How a local starts, unless it is a parameter. A line may use `x` and the names above it; `u` starts unbound.
+STARTS = {
+    "y": ["x[::-1] * 2"],
+    "t": ["x[2]"],
+    "n": ["3"],
+    "k": ["(x > 0) * 2"],
+    "q": ["[x[0]]"],
+    "m": ["np.outer(x, x)"],
+    "a": ["x * 2", "x.copy()", "np.zeros(len(x))", "x"],
+    "b": ["y - x", "np.ones_like(x)", "y.copy()", "a"],
+    "w": ["m + 1", "np.eye(len(x))", "m.copy()"],
+    "g": ["x[:1]", "np.zeros(0)"],
+    "s": ["0", "0.0", "x[0]", "float(x[1])"],
+    "r": ["1.5", "y[1]", "x[-1]"],
+    "i": ["0", "1", "int(k[0])"],
+    "j": ["2", "k[1]"],
+    "flag": ["False", "x[0] > 0"],
+    "p": ["[]", "[x[0], x[1]]", "[1.0, 2.0, 3.0]"],
+    "vs": ["[]", "[x]", "[x + 1, x * 2]"],
+    "box": ["Box(x + 1, 0.0)", "Box(x, x[0])"],
+    "other": ["Box(y * 2, 1)", "box"],
+    "d": ["{'v': x - 1, 's': 0}", "{'v': y, 's': y[0]}"],
+    "pair": ["(x, 0.0)", "(x * 3, x[1])"],
+    "best": ["None"],
+    "z": ["None", "0", "x"],
+    "label": ["'start'"],
+}
+
+# Forms with no holes that lead back to themselves, for the ends of an expression.
+LEAVES = {
+    "num": ["0.5", "-1.5", "2", "<vec!>[<position>]", "<vec!>[<position>]"],
+    "int": ["1", "3", "k[<position>]", "int(k[<position>])"],
+    "bool": ["(<vec!>[<position>] > 0)", "(x[<position>] < y[<position>])", "(<num!> > x[<position>])"],
+    "position": ["0", "1", "2", "-1"],
+    "index": ["<position>", "<int!> % 3"],
+}
+
+EXPRESSIONS = {
+    "vec": {
+        "core": [
+            "(<vec> + <vec>)",
+            "(<vec> - <num>)",
+            "(<vec> * 0.5)",
+            "(-<vec>)",
+            "<vec>.copy()",
+            "np.where(<vec> > 0, <vec>, <num>)",
+            "(<vec> if <bool> else <vec>)",
+        ],
+        "views": ["<vec>[::-1]", "<vec>[:]", "<vec>.reshape(-1)", "np.asarray(<vec>)", "<vec!>"],
+        "matrices": [
+            "<mat>[<index>]",
+            "<mat>[:, <index>]",
+            "(<mat>.max(axis=0) + 0)",
+            "<mat>.ravel()[: len(x)]",
+        ],
+        "dtypes": ["<vec>.astype(np.float32)", "(<ints> / 2)", "(<vec> * <ints>)"],
+        "indexing": ["<vec>[<ints> % 3]", "np.roll(<vec>, 1)", "np.full(len(x), <num> * 1.0)"],
+        "array lists": [
+            "(<vecs!>[-1] if <vecs!> else <vec>)",
+            "[<vec>, <vec>][<int> % 2]",
+            "(<vecs> + [x])[0]",
+        ],
+        "objects": ["<box>.v"],
+        "tuples": ["<pair>[0]"],
+        "helpers": ["vec_helper(<vec>, <num>, <nums>)"] * 2,
+        "draws": ["RNG.random(len(x))", "np.random.rand(len(x))"],
+    },
+    "num": {
+        "core": [
+            "(<num> + <num>)",
+            "(<num> - <num>)",
+            "(<num> * 0.5)",
+            "(<num> * <num> % 5)",
+            "<vec>[<index>]",
+            "(<vec>.max() + 0)",
+            "np.rint(<vec> % 8).sum()",
+            "(<num> if <bool> else <num>)",
+        ],
+        "builtins": [
+            "abs(<num>)",
+            "max(<num>, <num>)",
+            "min(<num>, <num>)",
+            "float(<num>)",
+            "(<num> or <num>)",
+        ],
+        "dtypes": [
+            "np.float32(<num>)",
+            "np.float64(<num>)",
+            "float(<num>)",
+            "<int>",
+            "<vec>[<index>].item()",
+        ],
+        "matrices": ["<mat>[<index>, <index>]"],
+        "errors": ["<vec>[<int>]", "(<num> / <num>)", "math.sqrt(<num> + 2)"],
+        "lists": ["(<nums> or [0.5])[-1]", "max(<nums>, default=0.0)", "(<nums> + [1.0])[0]"],
+        "shapes": ["np.rint(<part> % 8).sum()"],
+        "objects": ["<box>.bump(<num>)", "<box>.head"],
+        "dicts": ["<dict>.get('s', 0)", "<dict>.get('extra', 1.0)"],
+        "tuples": ["<pair>[1]"],
+        "options": ["(<maybe> or 0.5)", "(0.0 if best is None else best)"],
+        "helpers": ["num_helper(<vec>, <num>, <nums>)"] * 2,
+        "closures": ["inner(<num>)", "inner(<num>)", "(lambda e: e + <num!>)(<num>)"],
+        "comprehensions": ["next((e for e in <vec> if e > <num>), 0.0)", "max(e * 2 for e in <vec>)"],
+        "draws": ["RNG.random()", "np.random.rand()", "DICE.random()"],
+        "syntax": ["(<num name> := <num>)", "(<bool> and <num>)"],
+    },
+    "int": {
+        "core": [
+            "(<int> + 1)",
+            "((<int> + <int>) % 5)",
+            "(<int> * <int> % 7)",
+            "<vec>.argmax()",
+            "len(<vec>)",
+        ],
+        "builtins": ["int(<num> % 4)", "min(<int>, 2)", "abs(<int>)", "round(<num> % 3)", "int(<bool>)"],
+        "dtypes": [
+            "np.int32(<int>)",
+            "np.int8(<int> % 9)",
+            "int(<int>)",
+            "(<vec> > 0).sum()",
+            "(<int> // 2)",
+        ],
+        "errors": ["(7 // <int>)"],
+        "lists": ["len(<nums>)"],
+        "array lists": ["len(<vecs>)"],
+        "shapes": ["len(<part>)"],
+        "comprehensions": ["sum(1 for e in <vec> if e > <num>)"],
+        "draws": ["RNG.integers(4)"],
+    },
+    "bool": {
+        "core": [
+            "(<num> > <num>)",
+            "(<num> < 0)",
+            "(<int> % 2 == 0)",
+            "(<vec> > <num>).any()",
+            "(not <bool>)",
+            "(<bool> and <bool>)",
+            "(<bool> or <bool>)",
+        ],
+        "syntax": ["(<num> < <num> <= <num>)", "(<int> in (0, 2))"],
+        "builtins": ["bool(<num>)", "isinstance(<num>, float)"],
+        "views": ["(<vec!> is <vec!>)"],
+        "lists": ["bool(<nums>)", "(len(<nums>) > 2)"],
+        "objects": ["(<box!> is <box!>)"],
+        "options": ["(<maybe!> is None)", "(best is None or <num> < best)", "isinstance(z, np.ndarray)"],
+        "comprehensions": ["any(e > <num> for e in <vec>)", "all(e < 2 for e in <nums>)"],
+        "text": ["(label == 'low')"],
+    },
+    "mat": {"core": ["<mat>.T", "(<mat> + <vec>)", "<mat>.copy()", "<mat>[::-1]", "np.outer(<vec>, <vec>)"]},
+    "ints": {"core": ["(<ints> + 1)", "<ints>[::-1]", "<ints>.astype(np.int32)"]},
+    "part": {
+        "core": ["<vec>[: <index>]", "<vec>[<index> :]", "<vec>[<vec> > 0]", "<part>[1:]", "(<part> * 2)"],
+        "lists": ["np.array(<nums>, np.float64)"],
+    },
+    "nums": {
+        "core": ["[<num>, <num>]", "[]", "list(<nums>)", "<nums>[1:]", "(<nums> + [<num>])"],
+        "comprehensions": ["[e for e in <vec> if e > <num>]", "[e * 0.5 for e in <nums>]"],
+    },
+    "vecs": {"core": ["[<vec>, <vec>]", "<vecs>[:2]", "(<vecs> + [<vec>])"]},
+    "box": {"core": ["Box(<vec>, <num>)", "(<box> if <bool> else <box>)"]},
+    "dict": {"core": ["{'v': <vec>, 's': <num>}", "dict(<dict>)", "{**<dict>, 's': <num>}"]},
+    "pair": {"core": ["(<vec>, <num>)"]},
+    "maybe": {"core": ["None", "<num>", "<num>"]},
+    "text": {"core": ["'low'", "'high'", 'f"at {<num>}"', "('low' if <bool> else 'high')"]},
+    "any": {
+        "core": ["<vec>", "<vec>", "<num>", "<int>", "<bool>", "None", "(<vec>, <num>)"],
+        "matrices": ["<mat>"],
+        "shapes": ["<part>"],
+        "lists": ["<nums>"],
+        "array lists": ["<vecs>", "np.stack(<vecs> + [x])"],
+        "objects": ["<box>"],
+        "dicts": ["<dict>"],
+        "text": ["<text>"],
+    },
+}
+
+SIMPLE_STATEMENTS = {
+    "core": [
+        "<vec!> = <vec>",
+        "<num!> = <num>",
+        "<num!> += <num>",
+        "<int!> = <int>",
+        "<int!> += 1",
+        "<bool!> = <bool>",
+    ],
+    "writes": [
+        "<vec!>[<index>] = <num>",
+        "<vec!>[<index>] += <num>",
+        "<vec!> += <vec>",
+        "<vec!> *= 0.5",
+        "<vec!>[:] = <vec>",
+        "<vec!>[1:] = <vec!>[:-1]",
+        "<vec>[<index>] = <num>",
+    ],
+    "views": [
+        "<vec!> = <vec!>",
+        "<vec!> = <vec!>[::-1]",
+        "a, b = b, a",
+        "x, a = a, x",
+        "<vec!>[<index>] = <num>",
+    ],
+    "indexing": [
+        "<vec!>[<vec> > 0] = <num>",
+        "<vec!>[<ints> % 3] += 1",
+        "<vec!>[: <index>] = <num>",
+        "x[<index>], x[0] = x[0], x[<index>]",
+        "np.add(<vec>, 1, out=<vec!>)",
+        "k[<index>] = <int>",
+    ],
+    "matrices": [
+        "<mat!> = <mat>",
+        "<mat!>[<index>] = <vec>",
+        "<mat!>[:, <index>] += <vec>",
+        "<mat!>[<index>, <index>] = <num>",
+        "<vec!> = <mat!>[<index>]",
+    ],
+    "shapes": ["g = <part>", "g = np.concatenate([g, <vec>[:2]])", "g += 1"],
+    "lists": [
+        "<nums!>.append(<num>)",
+        "<nums!>.append(<num>)",
+        "<nums!> = <nums>",
+        "<nums!> += [<num>]",
+        "if p:\n    <num!> = p.pop()",
+        "if q:\n    q[<int> % len(q)] = <num>",
+        "<nums!>.clear()",
+        "<nums!>.reverse()",
+    ],
+    "array lists": [
+        "vs.append(<vec>)",
+        "vs.append(<vec>)",
+        "vs = <vecs>",
+        "if vs:\n    <vec!> = vs.pop()",
+        "if vs:\n    vs[-1][<index>] = <num>",
+        "if vs:\n    vs[0] = <vec>",
+    ],
+    "objects": [
+        "<box name> = <box>",
+        "<box>.s = <num>",
+        "<box>.v = <vec>",
+        "<box!>.extra = <num>",
+        "<box>.bump(<num>)",
+    ],
+    "dicts": ["d = <dict>", "d['s'] = <num>", "d.update(v=<vec>)", "d['extra'] = <num>"],
+    "tuples": ["pair = <pair>", "<vec!>, <num!> = <pair>", "<num!>, <num!> = <num>, <num>", "s, *p = <vec>"],
+    "options": ["<maybe!> = <maybe>", "z = <any>", "if best is None or <num!> < best:\n    best = <num>"],
+    "outside": [
+        "COUNT += 1",
+        "LOG.append(<num>)",
+        "STATE.s = <num>",
+        "TABLE[<index>] += 1",
+        "STATE.v = <vec>",
+    ],
+    "unbound": ["u = <num>", "u = <num>", "if <bool>:\n    del u"],
+    "errors": [
+        "if <bool> and <bool>:\n    raise ValueError('too big')",
+        "if <bool> and <bool>:\n    raise KeyError(<int>)",
+        'assert <bool> or <bool>, f"got {<num>}"',
+        "<vec!>[<int>] = <num>",
+        "<num!> = <nums>[<index>]",
+    ],
+    "prints": ["print(<num>)", "print('at', <int>, <vec>)", 'print(f"{<num>:.2f}", <bool>)'],
+    "text": ["label = <text>", "print(<text>)"],
+    "helpers": ["num_helper(<vec!>, <num>, <nums!>)"],
+    "closures": ["inner(<num>)"],
+}
+
+# `<block>` is a body, `<loop>` is one that may `break`, and `<trips>` is a counter of the loop's own.
+COMPOUND_STATEMENTS = {
+    "core": [
+        "if <bool>:\n<block>",
+        "if <bool>:\n<block>",
+        "if <bool>:\n<block>\nelse:\n<block>",
+        "if <bool>:\n<block>\nelse:\n<block>",
+        "for <int name> in range(<int> % 4):\n<loop><else>",
+        "for <int name> in range(3):\n<loop><else>",
+        "for <num name> in <vec>:\n<loop><else>",
+        "<trips> = 0\nwhile <trips> < 3 and <bool>:\n    <trips> += 1\n<loop><else>",
+    ],
+    "syntax": [
+        "if <bool>:\n<block>\nelif <bool>:\n<block>\nelse:\n<block>",
+        "<trips> = 0\nwhile True:\n    <trips> += 1\n    if <trips> > 3 or <bool>:\n        break\n<loop>",
+        "match int(<int> % 3):\n    case 0:\n        <simple>\n    case 1 if <bool>:\n        <simple>",
+        "try:\n<block>\nfinally:\n    <int name> = 1",
+    ],
+    "builtins": [
+        "for <int name>, <num name> in enumerate(<vec>):\n<loop><else>",
+        "for s, r in zip(<vec>, <vec>):\n<loop>",
+        "for <int name> in reversed(range(<int> % 4)):\n<loop>",
+        "for <int name> in range(<int> % 5, 0, -2):\n<loop>",
+    ],
+    "matrices": ["for <vec name> in <mat>:\n<loop>"],
+    "shapes": ["for <num name> in <part>[:4]:\n<loop><else>"],
+    "lists": [
+        "for <num name> in <nums>[:4]:\n<loop><else>",
+        "for _, <num name> in zip(range(4), <nums>):\n<loop>",
+    ],
+    "array lists": ["for <vec name> in <vecs>[:3]:\n<loop>"],
+    "tuples": ["for <vec name> in (<vec>, <vec>):\n<loop><else>"],
+}
+
+# What the caller does between calls.
+CHANGES = [
+    "SCALE = -1.5",
+    "SCALE = 2",
+    "SCALE = np.float32(1)",
+    "COUNT += 2",
+    "FLAG = not FLAG",
+    "TABLE[0] -= 2",
+    "TABLE = TABLE * 2",
+    "LOG.append(3.0)",
+    "LOG.clear()",
+    "CONF['s'] = 0.25",
+    "STATE.s = -1.0",
+    "STATE.v = TABLE",
+    "STATE.items = LOG",
+    "STATE.items.append(0.5)",
+    "STATE.best = 1.0",
+    "STATE.v[1] = 4",
+]
+
+LAYOUTS = ["single", "same", "row", "shifted", "strided", "outside"]
+FEATURES = sorted(
+    {feature for forms in (*EXPRESSIONS.values(), SIMPLE_STATEMENTS) for feature in forms} - {"core"}
+)

@@ -1,0 +1,60 @@
+"""What generated programs find around them. Each run executes this file afresh, so it has its own state."""
+
+import math  # noqa: F401
+import random
+
+import numpy as np
+
+
+class Box:
+    def __init__(self, v, s):
+        self.v = v
+        self.s = s
+
+    def bump(self, by):
+        if by > 0:
+            self.s = self.s + by
+        return self.s
+
+    @property
+    def head(self):
+        return self.v[0]
+
+
+def resize(size):
+    """Give the outside arrays, and later arguments, this many items."""
+    global SIZE, TABLE
+    SIZE = size
+    TABLE = np.arange(size) - 1.5
+    STATE.v = np.ones(size)
+
+
+COUNT = 0
+SCALE = 0.5
+FLAG = True
+LOG = []
+CONF = {"s": 1.5}
+STATE = Box(None, 2.0)
+STATE.items = [1.0, -2.0]
+STATE.best = None
+RNG = np.random.default_rng(0)
+DICE = random.Random(0)
+resize(4)
+
+OUTSIDE = ("COUNT", "SCALE", "FLAG", "LOG", "CONF", "STATE", "TABLE")
+
+
+def inputs(seed, layout="plain", n=2, t=0.5):
+    """Arguments by name. `layout` says how the arrays lie in memory."""
+    rng = np.random.default_rng(seed)
+    x, y, m, wide = (rng.integers(-6, 7, shape) / 2 for shape in (SIZE, SIZE, (SIZE, SIZE), 2 * SIZE))
+    x, y, m = {
+        "plain": (x, y, m),
+        "single": (x.astype(np.float32), y, m),
+        "same": (x, x, m),
+        "row": (m[1], y, m),
+        "shifted": (wide[:SIZE], wide[1 : SIZE + 1], m),
+        "strided": (wide[::2], y[::-1], m.T),
+        "outside": (TABLE, y, m),
+    }[layout]
+    return {"x": x, "y": y, "m": m, "k": rng.integers(-2, 5, SIZE), "n": n, "t": t, "q": [0.5, 2.0]}
