@@ -91,7 +91,7 @@ def _compare(got: Any, want: Any, where: str, rtol: float | None, atol: float | 
         slack = float(np.finfo(np.asarray(want).dtype).eps) ** 0.6
         scale = float(np.max(np.abs(want), initial=0, where=np.isfinite(want)))
         tolerances = (slack if rtol is None else rtol), (slack * scale if atol is None else atol)
-        np.testing.assert_allclose(got, want, *tolerances, err_msg=where, strict=True)
+        np.testing.assert_allclose(got, np.asarray(want), *tolerances, err_msg=where, strict=True)
     elif isinstance(want, np.ndarray | np.generic):
         np.testing.assert_array_equal(got, want, err_msg=where, strict=True)
     elif isinstance(want, dict | list | tuple):

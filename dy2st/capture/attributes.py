@@ -64,16 +64,19 @@ def is_user_object(value: Any) -> bool:
 
 def describe(value: Any) -> str:
     outside, kind = current().outside, python_type(value).__name__
-    kind += f" of dtype {value.dtype}" if isinstance(value, np.ndarray) else ""
-    return f"`{outside.source_of(value).label}`, a {kind}," if outside.owns(value) else f"a {kind}"
+    kind = f"{value.dtype} {kind}" if isinstance(value, np.ndarray) else kind
+    return (
+        f"the {kind} `{outside.source_of(value).label}`"
+        if outside.owns(value)
+        else f"an object of type {kind}"
+    )
 
 
 def require_stateless(value: Any, operation: str) -> None:
     """Refuse to run code that we cannot see on an object whose state we do not guard."""
-    kind = type(value)
-    if kind not in CONTAINERS and lookup(kind, operation) is not ABSENT:
-        if current().outside.owns(value) or id(value) in current().instances:
-            refuse(f"{describe(value)} has a `{operation}` that is not written in Python", final=True)
+    kind, is_held = type(value), current().outside.owns(value) or id(value) in current().instances
+    if is_held and kind not in CONTAINERS and lookup(kind, operation) is not ABSENT:
+        refuse(f"{describe(value)} has a `{operation}` that is not written in Python", final=True)
 
 
 def _definer(classes: tuple[type, ...], name: str) -> type | None:

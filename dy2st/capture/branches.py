@@ -42,7 +42,7 @@ def truth(value: Any) -> bool | TracedNumber:
     if isinstance(value, TracedArray | TracedNumber):
         test = TracedNumber.of(value if value.dtype.kind == "b" else ops.not_equal(value, 0))
         known = current().facts.truth(test.value) if isinstance(test, TracedNumber) else test
-        return test if known is None else known  # type: ignore[no-any-return]
+        return test if known is None else known
     if type(value) is Text:
         refuse("the truth of a string that depends on the data is tested")
     if method := attributes.python_method(value, "__bool__"):
@@ -130,7 +130,7 @@ def _merge(test: Value, then: Arm, otherwise: Arm, state: State) -> dict[Any, An
     meeting = Meeting(current().site(), current_scope(), state.holders)
     keys = list({**(then.left or {}), **(otherwise.left or {})})
     values = [
-        arm.left and [arm.left[key] if key in arm.left else state.before(key) for key in keys]
+        [arm.left[key] if key in arm.left else state.before(key) for key in keys] if arm.left else None
         for arm in (then, otherwise)
     ]
     described = []

@@ -3,14 +3,16 @@
 import time
 from typing import Any
 
-from dy2st.capture import effects, tensors
+from dy2st.capture import effects, growth, tensors
 from dy2st.capture.cache import MISS, CacheEntry, Overflowed
 from dy2st.capture.errors import Reason, Refusal
-from dy2st.capture.growth import fast_growing_op
 from dy2st.capture.guards import Guards
 from dy2st.capture.recipes import Recipe
 from dy2st.capture.session import current, end, require_all_links
 from dy2st.runtime import ops
+
+# In bytes. Larger arrays are saved only when an overflow is likely.
+LARGEST_ROUTINE_BACKUP = 16_384
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -38,19 +40,27 @@ def _backups() -> tuple[list[str], bool]:
     """The arrays to save in case a Python int overflows, and whether the call can then be run again."""
     capture = current()
     block = capture.recording.program.block
-    acts = any(
-        op.has_effect() and op.primitive is ops.host and op not in capture.write_notes for op in block.walk()
+    calls = (op for op in block.walk() if op.primitive is ops.host and op not in capture.write_notes)
+    if any(op.has_effect() for op in calls):
+        if growing := growth.fast_growing_op(block):
+            cause = "a loop that prints or draws also multiplies a Python int, which could outgrow 64 bits"
+            end(
+                Refusal(
+                    Reason(growing.position, cause, "Start it as `np.int64`, or as a float."), final=False
+                )
+            )
+        return [], False
+    written = [given for given in capture.inputs.inputs if given.storage and given.storage.was_written]
+    is_cheap = (
+        sum(given.real.nbytes for given in written) <= LARGEST_ROUTINE_BACKUP and not capture.uses_modes
     )
-    written = [
-        given.expression for given in capture.inputs.inputs if given.storage and given.storage.was_written
-    ]
-    if not acts and not written:
-        return [], True
-    growing = fast_growing_op(block)
-    if growing is not None and acts:
-        cause = "a Python int is multiplied on each trip of a loop and could outgrow 64 bits, after prints or draws"
-        end(Refusal(Reason(growing.position, cause, "Start it as `np.int64`, or as a float."), final=False))
-    return (written, True) if growing else ([], False)
+    if (
+        not written
+        or (is_cheap and growth.does_more_than_count(block))
+        or growth.fast_growing_op(block, even_if_reduced=True)
+    ):
+        return [given.expression for given in written], True
+    return [], False
 
 
 def build_entry(result: Any, backend: str) -> CacheEntry:

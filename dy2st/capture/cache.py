@@ -47,12 +47,11 @@ class CacheEntry:
         variables = {**self.guards.namespace, "args": args, "kwargs": kwargs}
         for line in self.guards.lines:
             try:
-                holds = (
-                    eval(line.code, variables) if line.is_condition else exec(line.code, variables) is None
-                )
+                if not line.is_condition:
+                    exec(line.code, variables)
+                elif not eval(line.code, variables):
+                    return line.meaning
             except Exception:
-                holds = False
-            if not holds:
                 return line.meaning
         return None
 

@@ -261,7 +261,7 @@ def _construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
             initialize(*args, **kwargs)
         elif attributes.builtin_base(kind) is not object:
             native(kind.__init__, instance, *args, **kwargs)  # type: ignore[misc]
-        elif (args or kwargs) and kind.__new__ is object.__new__:
+        elif (args or kwargs) and not isinstance(attributes.lookup(kind, "__new__"), staticmethod):
             raise TypeError(f"{kind.__name__}() takes no arguments")
     return instance
 
@@ -286,9 +286,9 @@ def _call_builtin_method(method: Any, receiver: Any, args: tuple[Any, ...], kwar
     if name == "__new__" and args and isinstance(args[0], type):
         return new_instance(*args)
     if name in ("__setattr__", "__delattr__") and not kwargs:
-        return attributes.set_stored(receiver, *(*args, ABSENT)[:2])
+        return attributes.set_stored(receiver, args[0], args[1] if name == "__setattr__" else ABSENT)
     if name == "__getattribute__" and not kwargs:
-        return attributes.get_stored(receiver, *args, lambda: native(getattr, object(), *args))
+        return attributes.get_stored(receiver, args[0], lambda: native(getattr, object(), *args))
     if name == "__init__" and not capture.outside.owns(receiver):
         return native(method, *args, **kwargs)
     if kind is ContextVar and name == "get":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import operator
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -172,9 +172,9 @@ def plain(value: Any, *, for_numpy: bool = False, compared: bool = False) -> Any
     if isinstance(value, tuple) and not current().outside.owns(value):
         if not compared or not _has_python_comparison(value):
             return same_kind_tuple(value, each(value))
-    elif isinstance(value, type | FunctionType | BuiltinFunctionType | ModuleType | np.ufunc):
-        return value
-    elif for_numpy and calls.is_numpy_helper(value):
+    elif isinstance(value, type | FunctionType | BuiltinFunctionType | ModuleType | np.ufunc) or (
+        for_numpy and calls.is_numpy_helper(value)
+    ):
         return value
     elif isinstance(value, Symbolic):
         if for_numpy and kind is TracedRange:
@@ -182,10 +182,14 @@ def plain(value: Any, *, for_numpy: bool = False, compared: bool = False) -> Any
         refuse(
             f"a {python_type(value).__name__} that depends on the data is used where Python needs a real one"
         )
-    elif compared and kind.__eq__ is object.__eq__ and not _has_python_comparison(value):
+    elif (
+        compared
+        and attributes.lookup(kind, "__eq__") is vars(object)["__eq__"]
+        and not _has_python_comparison(value)
+    ):
         current().outside.tell_apart(value)
         return value
-    elif not current().outside.owns(value) and id(value) not in current().instances:
+    elif not (current().outside.owns(value) or id(value) in current().instances or kind is GeneratorType):
         return value
     refuse(f"{attributes.describe(value)} is passed to code that is not converted")
 

@@ -1,7 +1,7 @@
 """What users are told when code cannot be captured, and how a capture is cut short."""
 
 import linecache
-from types import CodeType, TracebackType
+from types import CodeType, FunctionType, TracebackType
 from typing import NamedTuple
 
 from dy2st.runtime.ir import Position
@@ -68,7 +68,7 @@ def _traceback_at(position: Position) -> TracebackType | None:
         co_linetable=b"\xe8\x00" * (len(template.co_code) // 2),  # every instruction: this line, no columns
     )
     try:
-        type(_raise_here)(code, {})()  # type: ignore[call-arg]
+        FunctionType(code, {})()
     except RuntimeError as error:
         return error.__traceback__ and error.__traceback__.tb_next
     return None

@@ -62,7 +62,8 @@ def end_unless_theirs(error: Exception) -> None:
         refuse(f"a value that depends on the data is used where Python needs a real one ({error})")
     if _is_our_fault(error):
         refuse(
-            f"capture failed on this line ({type(error).__name__}: {error})", "Please report it. " + MOVE_IT_OUT
+            f"capture failed on this line ({type(error).__name__}: {error})",
+            "Please report it. " + MOVE_IT_OUT,
         )
 
 

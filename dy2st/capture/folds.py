@@ -15,6 +15,7 @@ from dy2st.capture import branches, calls, containers, effects, iteration, loops
 from dy2st.capture.failures import native
 from dy2st.capture.session import current
 from dy2st.capture.values import ABSENT, is_atom, run_of
+from dy2st.jst import Each, Element
 from dy2st.runtime.ir import INDEX, ArrayType
 
 
@@ -81,7 +82,7 @@ def _extreme(builtin: Any, beats: Any, /, *args: Any, key: Any = None, default: 
     def better_pair(best: Any, pair: Any) -> Any:
         return branches.branch(operators.operate(beats, pair[0], best[0]), lambda: pair, lambda: best)
 
-    pairs = iteration.Each(iteration.iterate(iterable), lambda x: iteration.Element((calls.call(key, x), x)))
+    pairs = Each(iteration.iterate(iterable), lambda x: Element((calls.call(key, x), x)))
     winner = _fold(better_pair, iteration.LazyGenerator(pairs), ABSENT, lambda: (None, if_empty()))
     return operators.get_item(winner, 1)
 

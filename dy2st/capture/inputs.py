@@ -71,7 +71,7 @@ def joint_memory(*arrays: RealArray) -> tuple[RealArray, Hashable]:
     bounds = [byte_bounds(array) for array in arrays]
     low, high = min(start for start, _ in bounds), max(stop for _, stop in bounds)
     first = arrays[[start for start, _ in bounds].index(low)]
-    corner = first[(*(slice(None, None, -1 if stride < 0 else 1) for stride in first.strides), ...)]
+    corner = np.flip(np.atleast_1d(first), [axis for axis, stride in enumerate(first.strides) if stride < 0])
     flat = as_strided(corner, [(high - low) // first.itemsize], [first.itemsize])
     layout = tuple(
         (start - low, a.shape, a.strides, a.dtype, a.flags.writeable)
@@ -150,7 +150,7 @@ class Inputs:
             guards.require(f"not ({name}.flags.c_contiguous and {name}.flags.aligned)", layout)
             given = Input(guards.read(f"{name}.copy()", source.label).name, real, copy_of=source)
         storage = self._storage(ArrayType(shape, real.dtype), source, given)
-        storage.c_ordered = given.copy_of is None or real.ndim < 2
+        storage.c_ordered = given.copy_of is None or real.size < 2
         storage.writeable = real.flags.writeable
         if not storage.writeable:
             guards.require(f"not {name}.flags.writeable", f"`{source.label}` is read-only")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from types import GeneratorType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -183,7 +184,7 @@ class LazyGenerator(Cursor):
     """A generator expression. A loop that takes all of it runs its clauses as loops and branches."""
 
     def __init__(self, each: Each) -> None:
-        super().__init__(type(item for item in ()))
+        super().__init__(GeneratorType)
         self.each = each
         self.items: Iterator[Any] | None = None
 

@@ -386,5 +386,5 @@ def _is_constant_list(value: Value) -> bool:
 
 
 def _is_python_level(op: Op) -> bool:
-    types = [getattr(result.type, "item", result.type) for result in op.results]
+    types: list[Any] = [getattr(result.type, "item", result.type) for result in op.results]
     return op.primitive is not ops.while_op and not op.has_effect() and all(not type.shape for type in types)

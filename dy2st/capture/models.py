@@ -39,6 +39,7 @@ from dy2st.capture.failures import native, pure
 from dy2st.capture.session import current, refuse
 from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import ABSENT, CONTAINERS, Choice, TracedRange, is_atom, is_symbolic, python_type
+from dy2st.jst import Each, Element, When
 from dy2st.runtime import ops
 from dy2st.runtime.tracing import TracedArray
 
@@ -96,9 +97,9 @@ def _map(function: Any, first: Any, /, *others: Any) -> Any:
 def _filter(function: Any, iterable: Any, /) -> Any:
     def keep(item: Any) -> iteration.Clause:
         test = item if function is None else calls.call(function, item)
-        return iteration.When(test, lambda: iteration.Element(item))
+        return When(test, lambda: Element(item))
 
-    return iteration.LazyGenerator(iteration.Each(iteration.iterate(iterable), keep))
+    return iteration.LazyGenerator(Each(iteration.iterate(iterable), keep))
 
 
 def _next(iterator: Any, default: Any = _NOT_GIVEN, /) -> Any:

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
+from numpy._core.umath import _extobj_contextvar
 
 from dy2st.capture import calls
 from dy2st.capture.session import current, refuse

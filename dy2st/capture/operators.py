@@ -29,6 +29,7 @@ from dy2st.capture.values import (
     run_of,
 )
 from dy2st.runtime import ops
+from dy2st.runtime.numpy.methods import FlatView
 from dy2st.runtime.tracing import Traced, TracedArray, TracedNumber, wrap
 
 Operator = Callable[..., Any]
@@ -273,10 +274,10 @@ def get_item(value: Any, key: Any) -> Any:
         return containers.with_plain(
             key, lambda own: calls.lifted(pure(operator.getitem, value, own)), for_numpy=True
         )
-    if method := attributes.python_method(value, "__getitem__"):
-        return method(key)
     if calls.is_numpy_helper(value):
         return calls.call_numpy(operator.getitem, (value, key), {})
+    if method := attributes.python_method(value, "__getitem__"):
+        return method(key)
     if kind in MAPPINGS:
         return look_up(value, key, lambda: _missing_key(value, key))
     if kind not in (*SEQUENCES, range) and not (isinstance(value, tuple) and not outside.owns(value)):
@@ -331,11 +332,12 @@ def _positions(part: slice, items: list[Any]) -> TracedRange:
 
 def set_item(value: Any, key: Any, new: Any) -> None:
     """Assign an item, or delete it if `new` is ABSENT."""
-    kind, given = type(value), () if new is ABSENT else (new,)
+    kind = type(value)
+    given: tuple[Any, ...] = () if new is ABSENT else (new,)
     op: Operator = operator.delitem if new is ABSENT else operator.setitem
     if kind is Choice or type(key) is Choice:
         branches.choose_all((value, key), lambda chosen, index: set_item(chosen, index, new))
-    elif _is_numeric(value):
+    elif _is_numeric(value) or kind is FlatView:
         containers.with_plain((key, *given), lambda own: pure(op, value, *own), for_numpy=True)
     elif method := attributes.python_method(value, f"__{op.__name__}__"):
         method(key, *given)

@@ -50,15 +50,16 @@ def _write_attribute(owner: Any, name: str, value: Any) -> None:
         return
     base = attributes.builtin_base(type(owner))
     if value is not ABSENT:
-        base.__setattr__(owner, name, value)  # type: ignore[call-arg, arg-type]
+        base.__setattr__(owner, name, value)  # type: ignore[call-arg]
     elif _peek_attribute(owner, name) is not ABSENT:
-        base.__delattr__(owner, name)  # type: ignore[call-arg, arg-type]
+        base.__delattr__(owner, name)  # type: ignore[call-arg]
 
 
 def _peek_attribute(owner: Any, name: str) -> Any:
     """The attribute, without calling `__getattr__`."""
     try:
-        return type(owner).__getattribute__(owner, name)
+        kind: Any = type(owner)
+        return kind.__getattribute__(owner, name)
     except (AttributeError, ValueError):  # An empty cell raises ValueError.
         return ABSENT
 

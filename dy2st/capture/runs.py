@@ -76,7 +76,7 @@ def _is_object(item: Any) -> bool:
 def _changed(run: Run, primitive: ops.Primitive, position: list[Value], *item: Any) -> Run:
     holder = slots.next_holder(run)
     rows = (
-        [[value] for value in slots.item_values(_meeting(), run.item, *item, holder)]
+        [[value] for value in slots.item_values(_meeting(), run.item, item[0], holder)]
         if item
         else [[] for _ in run.lists]
     )

@@ -98,7 +98,7 @@ def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
 def _parts_for(template: Node, value: Any) -> Sequence[Any]:
     if type(value) is Contents and value.kind is object:
         fields = dict(zip(value.keys, value.values, strict=True))
-        return [fields.get(key.value, ABSENT) for key in template.form[1]]  # type: ignore[index]
+        return [fields.get(key.value, ABSENT) for key in template.form[1]]
     parts = take_apart(value)
     assert parts is not None
     return parts[2]
@@ -307,7 +307,7 @@ class Sharing:
     def _note(self, hole: int, other: Storage | int, link: Link) -> bool:
         known = self.links.get((hole, other))
         self.links[hole, other] = known.then(link) if known else link
-        return self.links[hole, other] != known
+        return known is None or known.whole != self.links[hole, other].whole
 
     def add_path(self, slots: Sequence[Slot]) -> bool:
         """Take in what one path leaves in the holes, and tell whether any of it is news."""

@@ -18,8 +18,8 @@ from dy2st.capture.session import current
 from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, MAPPINGS, SEQUENCES, Choice, Symbolic
 from dy2st.jst import Variables
 
-DICT_VIEWS = tuple(
-    type(view) for kind in MAPPINGS for view in (kind().keys(), kind().values(), kind().items())
+DICT_VIEWS: tuple[type, ...] = tuple(
+    type(getattr(kind(), view)()) for kind in MAPPINGS for view in ("keys", "values", "items")
 )
 _SEE_THROUGH = (MethodType, BuiltinMethodType, functools.partial, *DICT_VIEWS)
 

@@ -65,11 +65,12 @@ class StaticFunction(Generic[P, R]):
         self._variation: Variation | None = None
         self._warned: set[Reason] = set()
         self._wasted = 0
+        self._last_why = ""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
             result: R = self._enter(args, kwargs)
-            return result if result is not MISS else self._call_slowly(args, kwargs)  # type: ignore[no-any-return]
+            return result if result is not MISS else self._call_slowly(args, kwargs)
         except Overflowed as overflowed:
             reason = self._explain_overflow(overflowed)
         except BaseException as error:
@@ -87,6 +88,9 @@ class StaticFunction(Generic[P, R]):
                 result = self._try(entry, args, kwargs)
                 if result is not MISS:
                     self._wasted = 0
+                    # From an entry's second use on, so that we learn that its capture was not wasted.
+                    if entry.reason is None and self._suits(entry):
+                        self._enter = entry.enter
                     return result
             tried.update(entries)
             with self._lock:
@@ -119,7 +123,7 @@ class StaticFunction(Generic[P, R]):
         self.program_cache.use(entry)
         if entry.reason is not None:
             return self._fall_back(entry.reason, args, kwargs)
-        self._enter = entry.enter if self._suits(entry) else _miss
+        self._enter = _miss
         return result
 
     def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CacheEntry | Reason | Exception:
@@ -296,7 +300,7 @@ class StaticFunction(Generic[P, R]):
         target: Any = self._target
         if isinstance(target, MethodType):
             return _restore, (target.__func__, self._options(), target.__self__)
-        found = sys.modules.get(self.__module__)
+        found: Any = sys.modules.get(self.__module__)
         for part in self._name.split("."):
             found = getattr(found, part, None)
         return _restore, (self._picklable if found is self else target, self._options())
@@ -393,7 +397,7 @@ class StaticMethod(Generic[P, R]):
 
 
 @overload
-def to_static(  # type: ignore[overload-overlap]
+def to_static(
     target: AnyLayer, *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
 ) -> AnyLayer: ...
 

@@ -96,7 +96,7 @@ class Node(Template):
     """A value made of parts. `assemble(form, parts)` makes one."""
 
     assemble: Callable[[Any, list[Any]], Any]
-    form: Hashable
+    form: Any
     parts: tuple[Template, ...]
 
     @cached_property
@@ -184,7 +184,7 @@ def assemble_contents(form: Any, parts: list[Any]) -> Any:
     return Contents(kind, tuple(key.value for key in keys), tuple(parts))
 
 
-def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Hashable, tuple[Any, ...]] | None:
+def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Any, tuple[Any, ...]] | None:
     kind = type(value)
     if isinstance(value, tuple) and not current().outside.owns(value):
         return _assemble_tuple, kind, tuple(value)
@@ -245,7 +245,9 @@ class Meeting:
     def _sees(self, value: Any) -> bool:
         """Whether this very object means the same after the paths have met."""
         if isinstance(value, TracedNumber | Choice):
-            return not self.for_items and self.scope.sees(value.tag if type(value) is Choice else value.value)
+            return not self.for_items and self.scope.sees(
+                value.tag if isinstance(value, Choice) else value.value
+            )
         if isinstance(value, TracedArray):
             return (
                 not self.for_items and self._sees_storage(value) and all(map(self.scope.sees, value.operands))
@@ -339,8 +341,9 @@ class Meeting:
             return contents
         assert type(contents) is Node
         items = self.items()
+        nothing: Template = Unread()
         return Repeated(
-            reduce(items.join, map(items.loosened, contents.parts), Unread()), Known(len(contents.parts))
+            reduce(items.join, map(items.loosened, contents.parts), nothing), Known(len(contents.parts))
         )
 
     def loosened(self, template: Template) -> Template:
@@ -359,12 +362,12 @@ class Meeting:
 def _kind_held(template: Template) -> Any:
     if type(template) is Repeated:
         return list
-    return template.form[0] if type(template) is Node and template.assemble is assemble_contents else None  # type: ignore[index]
+    return template.form[0] if type(template) is Node and template.assemble is assemble_contents else None
 
 
 def _with_fields_of(node: Node, other: Node, *, first: bool = False) -> Node:
     """An attribute that only one path sets is ABSENT on the other."""
-    (_, own), (_, theirs) = node.form, other.form  # type: ignore[misc]
-    parts = dict(zip(own, node.parts, strict=True))  # type: ignore[has-type]
-    keys = tuple(dict.fromkeys((*theirs, *own) if first else (*own, *theirs)))  # type: ignore[has-type]
+    (_, own), (_, theirs) = node.form, other.form
+    parts = dict(zip(own, node.parts, strict=True))
+    keys = tuple(dict.fromkeys((*theirs, *own) if first else (*own, *theirs)))
     return Node(assemble_contents, (object, keys), tuple(parts.get(key, Known(ABSENT)) for key in keys))

@@ -1,7 +1,7 @@
 """The graph path of the `_jst` operators: each hook hands its work to the module that does that job."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from dy2st.capture import (
     attributes,
@@ -21,10 +21,8 @@ from dy2st.capture.values import ABSENT
 from dy2st.jst import Each, Variables
 from dy2st.jst.graph_path import CollectionKind, Thunk
 
-Hook = TypeVar("Hook", bound=Callable[..., Any])
 
-
-def _hook(work: Hook) -> Hook:
+def _hook(work: Callable[..., Any]) -> Any:
     def hook(*args: Any) -> Any:
         ending = current().ending
         if ending is not None:
@@ -35,7 +33,7 @@ def _hook(work: Hook) -> Hook:
             end_unless_theirs(error)
             raise
 
-    return staticmethod(hook)  # type: ignore[return-value]
+    return staticmethod(hook)
 
 
 def _require_staging_allowed(test: Any) -> Any:

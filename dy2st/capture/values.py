@@ -25,8 +25,8 @@ class Marker(enum.Enum):
 ABSENT, KEPT = Marker.ABSENT, Marker.KEPT
 
 NUMBERS = (bool, int, float, complex)
-SEQUENCES = (list, collections.deque)
-MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
+SEQUENCES: tuple[type[Any], ...] = (list, collections.deque)
+MAPPINGS: tuple[type[Any], ...] = (dict, collections.OrderedDict, collections.defaultdict)
 # Mutable containers whose methods we know. Their subclasses count as other objects.
 CONTAINERS = (*SEQUENCES, *MAPPINGS, set)
 _ATOMS = {*NUMBERS, str, bytes, range, type(None), type(...), type(NotImplemented)}
