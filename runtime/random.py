@@ -56,7 +56,7 @@ def _shape(sizes: Any) -> list[Array]:
     if isinstance(sizes, list | tuple) and len(sizes) == 1:
         sizes = sizes[0]
     listed = sizes if isinstance(sizes, list | tuple) else [sizes]
-    shape = [size if isinstance(size, Traced) else operator.index(size) for size in listed]
+    shape: list[Array] = [size if isinstance(size, Traced) else operator.index(size) for size in listed]
     for size in shape:
         ops.check(size >= 0, error=ValueError, message="negative dimensions are not allowed")
     return shape

@@ -14,7 +14,8 @@ from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.initializer.aliases import InitializerLike, as_initializer
 from dy2st.runtime.nn.initializer.scaling import VarianceScaling
 from dy2st.runtime.nn.parameter import LazyParameter, Parameter, refuse_under_capture
-from dy2st.runtime.tensor import Tensor, from_node
+from dy2st.runtime.ops import Array
+from dy2st.runtime.tensor import Tensor, from_node, to_tensor
 
 _lazy_depth: ContextVar[int] = ContextVar("lazy_depth", default=0)
 
@@ -97,6 +98,10 @@ def convert_in_place(tensor: Tensor, dtype: Any) -> None:
         tensor._data, tensor._grad = tensor._data.astype(dtype), None
 
 
-def filled_buffer(size: int, value: float) -> Tensor:
-    """A float32 vector with real memory, even while a program is being recorded."""
-    return from_node(np.full(size, value, np.float32), None)
+def as_buffer(value: Array) -> Tensor:
+    """A layer that is built under `program_guard` outlives it, so its buffers get real memory."""
+    if isinstance(value, Tensor):
+        return value
+    if static.current_program() is not None and isinstance(value, np.ndarray):
+        return from_node(value.copy(), None)
+    return to_tensor(value)

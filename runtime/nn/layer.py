@@ -18,7 +18,7 @@ from dy2st.runtime.nn.creation import AttrLike
 from dy2st.runtime.nn.initializer.aliases import InitializerLike
 from dy2st.runtime.nn.parameter import Parameter
 from dy2st.runtime.ops import Array
-from dy2st.runtime.tensor import Tensor, to_tensor
+from dy2st.runtime.tensor import Tensor
 
 if TYPE_CHECKING:
     from dy2st.runtime import static
@@ -117,8 +117,7 @@ class Layer:
 
     def register_buffer(self, name: str, tensor: Array, persistable: bool = True) -> None:
         """Keep a Tensor that is state but is not trained, as the attribute `name`."""
-        buffer = tensor if isinstance(tensor, Tensor | None) else to_tensor(tensor)
-        self._attach(name, buffer, Tensor)
+        self._attach(name, None if tensor is None else creation.as_buffer(tensor), Tensor)
         self._buffers = {**self._buffers, name: persistable}
 
     def _members(self) -> list[tuple[str, Any]]:
@@ -214,8 +213,9 @@ class Layer:
 
     def apply(self, function: Callable[[Layer], object]) -> Self:
         """Call `function` on each sublayer, and last on this layer."""
-        for layer in [*self.sublayers(), self]:
+        for layer in self.sublayers():
             function(layer)
+        function(self)
         return self
 
     def astype(self, dtype: Any) -> Self:
@@ -234,7 +234,7 @@ class Layer:
     def extra_repr(self) -> str:
         """What `repr` shows between the parentheses, before the sublayers."""
         shapes = [f"{name}={item.shape}" for name, item in self._members() if isinstance(item, Parameter)]
-        plain = int | float | str | tuple
+        plain = (int, float, str, tuple)
         options = [f"{k}={v!r}" for k, v in vars(self).items() if isinstance(v, plain) and k[0] != "_"]
         return ", ".join(shapes + [option for option in options if not option.startswith("training=")])
 

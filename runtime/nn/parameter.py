@@ -106,7 +106,7 @@ class LazyParameter(Parameter):
         self._identify(name)
 
     @property
-    def _data(self) -> NoReturn:  # type: ignore[override]
+    def _data(self) -> NoReturn:
         raise RuntimeError(
             f"the lazy parameter {self.name!r} has no value yet. Call its initialize(), run the layer's "
             "startup_program(), or load a state dict."

@@ -30,7 +30,7 @@ def _taps(x: Array, window: Sizes, stride: Sizes, padding: Padding) -> list[Arra
     """One view for each tap of the window, each with the shape of the result."""
     counts = _pooled_shape(x.shape, window, stride, padding)[2:]
     if any(map(any, padding)):
-        padded = np.full((*x.shape[:2], *padded_sizes(x.shape[2:], padding)), -np.inf, x.dtype)
+        padded: Array = np.full((*x.shape[:2], *padded_sizes(x.shape[2:], padding)), -np.inf, x.dtype)
         padded[..., *interior(x.shape[2:], padding)] = x
         x = padded
     return [x[..., *part] for part in tap_slices(window, counts, stride, (1,) * len(window))]

@@ -64,7 +64,7 @@ class Optimizer:
             raise TypeError("`parameters` must be a list of Tensors, such as layer.parameters()")
         slots: dict[Tensor, Slot] = {}
         for entry in parameters:
-            group = entry if isinstance(entry, Mapping) else {"params": [entry]}
+            group: Mapping[str, Any] = entry if isinstance(entry, Mapping) else {"params": [entry]}
             for key in group:
                 arguments.choice("a group's key", key, ("params", "learning_rate", "weight_decay"))
             factor = arguments.not_negative("learning_rate", group.get("learning_rate", 1.0))

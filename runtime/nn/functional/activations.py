@@ -17,7 +17,6 @@ from dy2st.runtime.nn.functional.base import (
     with_axes,
 )
 from dy2st.runtime.ops import Array
-from dy2st.runtime.tensor import Tensor
 
 
 def _unless(dropped: Array, x: Array) -> Array:
@@ -32,12 +31,11 @@ def _relu(x: Array) -> Array:
     return _unless(x <= 0, x)
 
 
-def relu(x: Array) -> Tensor:
-    result: Tensor = _relu(as_tensor(x))
-    return result
+def relu(x: Array) -> Any:
+    return _relu(as_tensor(x))
 
 
-def relu6(x: Array) -> Tensor:
+def relu6(x: Array) -> Any:
     return hardtanh(x, 0.0, 6.0)
 
 

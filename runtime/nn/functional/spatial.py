@@ -22,7 +22,7 @@ def _known_sizes(x: Array, purpose: str) -> Sizes:
 
 def _padding(padding: PaddingLike, x: Array, spans: Sizes, stride: Sizes) -> Padding:
     """With "same", the output has the input's size over the stride, rounded up."""
-    given = arguments.padding(padding, len(spans))
+    given: Padding | str = arguments.padding(padding, len(spans))
     if not isinstance(given, str):
         return given
     sizes = stride if max(stride) == 1 else _known_sizes(x, '"same" padding with a stride')

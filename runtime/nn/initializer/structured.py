@@ -49,7 +49,7 @@ class Dirac(Initializer):
             raise ValueError(f"{self.groups} groups do not divide the first dimension of shape {shape}")
 
     def generate(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        weight = np.zeros(shape, dtype)
+        weight: Array = np.zeros(shape, dtype)
         if weight.size:
             centre = [size // 2 for size in shape[2:]]
             weight[:, :, *centre] = np.tile(np.eye(shape[0] // self.groups, shape[1]), (self.groups, 1))

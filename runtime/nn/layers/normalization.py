@@ -2,9 +2,11 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.arguments import SizeLike
-from dy2st.runtime.nn.creation import AttrLike, filled_buffer
+from dy2st.runtime.nn.creation import AttrLike
 from dy2st.runtime.nn.functional.base import require_rank
 from dy2st.runtime.nn.functional.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from dy2st.runtime.nn.layer import Layer
@@ -36,8 +38,8 @@ class _BatchNorm(_Normalization):
         self.num_features = arguments.size("num_features", num_features)
         self.momentum = arguments.fraction("momentum", momentum)
         super().__init__(num_features, epsilon, weight_attr, bias_attr)
-        self.register_buffer("running_mean", filled_buffer(num_features, 0))
-        self.register_buffer("running_var", filled_buffer(num_features, 1))
+        self.register_buffer("running_mean", np.zeros(num_features, np.float32))
+        self.register_buffer("running_var", np.ones(num_features, np.float32))
 
     def forward(self, x: Array) -> Any:
         require_rank("this batch norm", x, *self._ranks)
