@@ -64,7 +64,7 @@ def _call(function: Function, result: Function, gradient: Function | None, args:
 
 
 def _pull_back(
-    gradient: Function,
+    rule: Function,
     name: str,
     arguments: Function,
     several: bool,
@@ -80,7 +80,7 @@ def _pull_back(
         given = [np.array(x)[()] for x in values[: 2 * count]]
         grad, out = (tuple(given[:count]), tuple(given[count:])) if several else given
         real_args, real_kwargs = arguments(values[2 * count :])
-        found = gradient(grad, out, *real_args, **real_kwargs)
+        found = rule(grad, out, *real_args, **real_kwargs)
         found = found if isinstance(found, tuple | list) else [found]
         if len(found) != len(types):
             raise TypeError(f"{label} must give one result for each of its {len(types)} array arguments")

@@ -8,7 +8,8 @@ import numpy as np
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, Shape, constant
 from dy2st.runtime.numpy.nests import leaves, map_leaves
-from dy2st.runtime.numpy.standins import has_unknown_size, is_constant, probe
+from dy2st.runtime.numpy.registry import positional_names
+from dy2st.runtime.numpy.standins import Pairs, has_unknown_size, is_constant, probe
 from dy2st.runtime.numpy.values import (
     NUMBERS,
     as_ndarray,
@@ -27,6 +28,12 @@ from dy2st.runtime.tracing import TracedList, value_of
 
 # These give real results when no eigenvalue is complex.
 _COMPLEX_ONLY = ("numpy.linalg.eig", "numpy.linalg.eigvals")
+
+# Options that decide how many results there are, or their ranks or dtypes, begin like this.
+_STRUCTURAL = (
+    *("axis", "axes", "compute_", "cov", "density", "full", "hermitian", "keepdims", "retstep", "return"),
+    *("sparse", "tensor"),
+)
 
 
 def display_name(function: Any) -> str:
@@ -85,13 +92,25 @@ def _sizes_vary(name: str, call: Any) -> Callable[[int], bool]:
     return lambda place: all_vary or (has_residuals and place == 1)
 
 
-def _refuse_data_dependent_types(name: str, args: Any, kwargs: dict[str, Any]) -> None:
-    if kwargs.get("overwrite_input"):
+def _by_name(function: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {**dict(zip(positional_names(function), args, strict=False)), **kwargs}
+
+
+def may_overwrite(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether an option lets the function work in the memory of its input."""
+    if writes_first_argument(name_of(function) or ""):
+        return True
+    options = _by_name(function, args, kwargs)
+    return bool(options.get("overwrite_input") or (function is np.nan_to_num and not options.get("copy", 1)))
+
+
+def _refuse_unknown_types(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    if may_overwrite(function, args, kwargs) and not writes_first_argument(name):
         raise NotTraceable(f"`{name}` is allowed to overwrite its input")
     if name in _COMPLEX_ONLY and all(x.dtype.kind != "c" for x in traced_leaves((args, kwargs))):
         raise NotTraceable(f"whether `{name}` gives real or complex numbers depends on the data")
-    for key, x in kwargs.items():
-        if not is_constant(raw(x)) and not x.ndim and x.dtype.kind == "b":
+    for key, x in _by_name(function, args, kwargs).items():
+        if key.startswith(_STRUCTURAL) and traced_leaves(x):
             raise NotTraceable(f"the option `{key}` of `{name}` depends on the data")
 
 
@@ -104,7 +123,7 @@ def record_call(function: Any, args: Any, kwargs: dict[str, Any], failure: Excep
             raise failure
         raise NotTraceable(f"`{display_name(function)}` is not captured with these arguments") from failure
     call = args, kwargs = without_lists((args, kwargs))
-    _refuse_data_dependent_types(name, args, kwargs)
+    _refuse_unknown_types(name, function, args, kwargs)
     text, operands = write_template(args, kwargs)
     if writes_first_argument(name):
         if not args:
@@ -118,14 +137,25 @@ def record_call(function: Any, args: Any, kwargs: dict[str, Any], failure: Excep
     else:
         types = types_of(example, _sizes_vary(name, call))
     result = rebuild(example, iter(ops.library_call(*operands, function=name, arguments=text, types=types)))
-    for leaf, sample in zip(leaves(result), leaves(example), strict=True):
-        for source, stand_in in zip(leaves(call), leaves(given), strict=False):
-            if _may_be_view(name, sample, stand_in):
+    # With a traced count the answer may differ, as for `diff`, which returns its input when `n` is 0.
+    surely = all(x.ndim for x in traced_leaves(call)) and FUNCTIONS.get(name) is not Sizes.DATA
+    return aliased_like(result, example, given, surely)
+
+
+def aliased_like(result: Any, example: Any, given: Pairs, surely: bool = True) -> Any:
+    """Tie results to arguments, and to each other, where the real `example` shares memory with those."""
+    seen, samples = list(given), leaves(example)
+
+    def aliased(leaf: Any) -> Any:
+        sample = next(samples)
+        if not isinstance(sample, np.ndarray):
+            return leaf
+        for real, source in seen:
+            if real is sample and (surely or all(real is not argument for argument, _ in given)):
+                return source
+            if real is sample or real is sample.base or np.shares_memory(real, sample):
                 shadowing(leaf, source)
-    return result
+        seen.append((sample, leaf))
+        return leaf
 
-
-def _may_be_view(name: str, result: Any, argument: Any) -> bool:
-    if not isinstance(result, np.ndarray) or not isinstance(argument, np.ndarray):
-        return False
-    return name == "numpy.trim_zeros" or result is argument or np.may_share_memory(result, argument)
+    return map_leaves(aliased, result)

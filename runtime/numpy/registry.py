@@ -4,7 +4,9 @@ A composite takes NumPy's own parameters, less `out` and any that it does not su
 whatever reason, the real function is asked whether the call was wrong; if not, the program calls that.
 """
 
+import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,6 +35,15 @@ def implements(*targets: Any, direct: bool = False, keeps_0d: bool = False) -> C
         return function
 
     return register
+
+
+@cache
+def positional_names(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
 def supported(condition: Any) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import operator
 from collections.abc import Iterator
-from functools import cache
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,9 +12,9 @@ import numpy as np
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType
 from dy2st.runtime.numpy import composites
-from dy2st.runtime.numpy.longtail import display_name, record_call
+from dy2st.runtime.numpy.longtail import aliased_like, display_name, may_overwrite, record_call
 from dy2st.runtime.numpy.nests import leaves, map_leaves
-from dy2st.runtime.numpy.registry import COMPOSITES, Composite, Unsupported, supported
+from dy2st.runtime.numpy.registry import COMPOSITES, Composite, Unsupported, positional_names, supported
 from dy2st.runtime.numpy.standins import is_constant, probe, run_for_real, stand_ins
 from dy2st.runtime.numpy.values import (
     NUMBERS,
@@ -22,28 +22,27 @@ from dy2st.runtime.numpy.values import (
     expect_sizes,
     raw,
     scalar_if_0d,
-    shadowing,
     with_unknown_layout,
     write,
 )
 from dy2st.runtime.ops import NotTraceable, Wrapper, recorder
 from dy2st.runtime.ops.catalog import name_of, writes_first_argument
 from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, lift
+from dy2st.runtime.tracing.layout import gives_c_order
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 # What a real function may be given while recording: using these runs none of the user's code.
 _INERT = (*NUMBERS, str, bytes, range, type, np.dtype, np.generic, np.ndarray, np.ufunc, Traced, Wrapper)
+# A larger array that is made from constants is computed by the program, where it can fuse.
+_LARGEST_CONSTANT = 4096
 _NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
 
 
 def handles(function: Any) -> bool:
-    if not isinstance(function, type | np.ufunc) and not inspect.isroutine(function):
-        return isinstance(function, type(np.sum)) and _is_known(function)
-    if inspect.ismethod(function):
-        return False
-    return _is_known(function)
+    kinds = type | np.ufunc | FunctionType | BuiltinFunctionType
+    return (isinstance(function, kinds) or type(function) is type(np.sum)) and _is_known(function)
 
 
 def _is_known(function: Any) -> bool:
@@ -55,21 +54,30 @@ class _Dispatched(BaseException):
 
 
 class _Witness:
-    """Takes a Tensor's place, to see whether NumPy hands the call over or converts its argument."""
+    """Takes a Tensor's place, to see whether NumPy hands a call over or converts its argument."""
 
-    def __array_function__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise _Dispatched
+    def __init__(self, function: Any) -> None:
+        self.function = function
 
-    __array_ufunc__ = __array_function__
+    def __array_function__(self, function: Any, *rest: Any) -> NoReturn:
+        raise _Dispatched if function is self.function else TypeError
+
+    def __array_ufunc__(self, ufunc: Any, *rest: Any, **options: Any) -> NoReturn:
+        raise _Dispatched if ufunc is getattr(self.function, "__self__", self.function) else TypeError
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError
 
+    def __getitem__(self, position: int) -> Any:
+        return [self][position]
+
 
 def _reaches_tensors(function: Any, args: Args, kwargs: Kwargs) -> bool:
     def replace(x: Any) -> Any:
-        return _Witness() if isinstance(x, Wrapper) else None if isinstance(x, Traced) else x
+        return _Witness(function) if isinstance(x, Wrapper) else None if isinstance(x, Traced) else x
 
+    if type(function) is FunctionType and name_of(function) not in (None, f"numpy.{function.__name__}"):
+        raise NotTraceable(f"`{name_of(function)}` is given a Tensor")  # It may or may not convert it.
     try:
         with contextlib.suppress(Exception):
             run_for_real(function, *map_leaves(replace, (args, kwargs)))
@@ -81,8 +89,7 @@ def _reaches_tensors(function: Any, args: Args, kwargs: Kwargs) -> bool:
 def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if function is operator.getitem:
         function, args = composites.subscript_helper(args[0]), args[1:]
-    has_tensors = any(isinstance(x, Wrapper) for x in leaves((args, kwargs)))
-    if has_tensors and not _reaches_tensors(function, args, kwargs):
+    if _first_tensor(args, kwargs) is not None and not _reaches_tensors(function, args, kwargs):
         args, kwargs = map_leaves(lambda x: x.numpy() if isinstance(x, Wrapper) else x, (args, kwargs))
     return apply(function, args, kwargs)
 
@@ -101,26 +108,54 @@ def apply(function: Any, args: Args, kwargs: Kwargs) -> Any:
         if out is not None:
             return _compute_into(function, args, kwargs, out)
     composite = COMPOSITES.get(function) or composites.for_ufunc(function)
-    direct = composite is not None and composite.direct
-    if recording and not direct and _runs_at_once(function, args, kwargs):
-        return _run_on_constants(function, args, kwargs)
-    failure = None
+    if recording:
+        return _record(function, composite, args, kwargs)
     if composite is not None:
         try:
             result = composite.function(*args, **kwargs)
+        except Exception:
+            pass  # The real function raises again if the call is wrong.
+        else:
+            return result if isinstance(result, Wrapper) else _finish(result, composite, args, kwargs)
+    return _run_eagerly(function, args, kwargs)
+
+
+def _record(function: Any, composite: Composite | None, args: Args, kwargs: Kwargs) -> Any:
+    if composite is None and not _is_known(function):
+        raise NotTraceable(f"`{display_name(function)}` is not captured")
+    direct, on_constants = composite is not None and composite.direct, None
+    if not direct and _runs_at_once(function, args, kwargs):
+        on_constants = _run_on_constants(function, args, kwargs)
+        if composite is None or not _is_large(on_constants):
+            return on_constants
+    failure = None
+    if composite is not None:
+        try:
+            return _finish(composite.function(*args, **kwargs), composite, args, kwargs)
         except AliasHazard:
             raise
         except Exception as error:
             failure = error
-        else:
-            return _finish(result, composite, args, kwargs)
-    if not recording:
-        return _run_eagerly(function, args, kwargs)
-    if not _is_known(function) and composite is None:
-        raise NotTraceable(f"`{display_name(function)}` is not captured")
-    if direct and function in composites.CREATORS and _runs_at_once(function, args, kwargs):
+    if on_constants is not None:
+        return on_constants
+    if function in composites.CREATORS and _runs_at_once(function, args, kwargs):
         return _run_on_constants(function, args, kwargs)
-    return _as_tensors(record_call(function, args, kwargs, failure), _first_tensor(args, kwargs))
+    result = _with_layout(record_call(function, args, kwargs, failure), args, kwargs)
+    return _as_tensors(result, _first_tensor(args, kwargs))
+
+
+def _is_large(result: Any) -> bool:
+    return any(isinstance(x, TracedArray) and x.size > _LARGEST_CONSTANT for x in leaves(result))
+
+
+def _with_layout(result: Any, args: Args, kwargs: Kwargs) -> Any:
+    """A new array tends to follow the layout of the arguments that it was made from."""
+    given = [x for x in map(raw, leaves((args, kwargs))) if isinstance(x, TracedArray)]
+    if not all(map(gives_c_order, given)):
+        for x in map(raw, leaves(result)):
+            if isinstance(x, TracedArray) and not any(x.storage is other.storage for other in given):
+                with_unknown_layout(x)
+    return result
 
 
 def _all_operands(args: Args, count: int) -> bool:
@@ -138,19 +173,10 @@ def _require_inert(function: Any, args: Args, kwargs: Kwargs) -> None:
             raise NotTraceable(f"`{display_name(function)}` is given a value of type {type(x).__name__}")
 
 
-@cache
-def _positional_names(function: Any) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:
-        return []
-    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-
-
 def _out_position(function: Any) -> float:
     if type(function) is np.ufunc:
         return function.nin
-    names = _positional_names(function)
+    names = positional_names(function)
     return names.index("out") if "out" in names else np.inf
 
 
@@ -162,7 +188,7 @@ def _split_out(function: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs,
         if type(function) is np.ufunc:
             kwargs = dict(out=rest, **kwargs)
         else:
-            kwargs = dict(**dict(zip(_positional_names(function)[len(args) :], rest, strict=False)), **kwargs)
+            kwargs = dict(**dict(zip(positional_names(function)[len(args) :], rest, strict=False)), **kwargs)
     kwargs = dict(kwargs)
     out = kwargs.pop("out")
     if isinstance(out, tuple) and len(out) == 1:
@@ -192,16 +218,11 @@ def _compute_into(function: Any, args: Args, kwargs: Kwargs, out: Any) -> Any:
 
 
 def _runs_at_once(function: Any, args: Args, kwargs: Kwargs) -> bool:
-    if writes_first_argument(name_of(function) or "") or not _is_known(function):
-        return False
-    return all(not isinstance(x, Wrapper) and is_constant(x) for x in leaves((args, kwargs)))
+    known = all(not isinstance(x, Wrapper) and is_constant(x) for x in leaves((args, kwargs)))
+    return known and not may_overwrite(function, args, kwargs)
 
 
 def _run_on_constants(function: Any, args: Args, kwargs: Kwargs) -> Any:
-    given = stand_ins((args, kwargs))
-    pairs = zip(leaves(given), leaves((args, kwargs)), strict=True)
-    seen = [(real, traced) for real, traced in pairs if isinstance(real, np.ndarray)]
-
     def lifted(result: Any) -> Any:
         if not isinstance(result, np.ndarray):
             return result
@@ -209,15 +230,11 @@ def _run_on_constants(function: Any, args: Args, kwargs: Kwargs) -> Any:
             raise NotTraceable(f"`{display_name(function)}` gives a {type(result).__name__}")
         traced = lift(result)
         traced.storage.writeable = result.flags.writeable
-        for real, other in seen:
-            if real is result:
-                return lift(other)
-            if np.shares_memory(real, result):
-                shadowing(traced, other)
-        seen.append((result, traced))
         return traced
 
-    return map_leaves(lifted, run_for_real(function, *given))
+    given, pairs = stand_ins((args, kwargs))
+    example = run_for_real(function, *given)
+    return _with_layout(aliased_like(map_leaves(lifted, example), example, pairs), args, kwargs)
 
 
 def _first_tensor(args: Args, kwargs: Kwargs) -> Any:
@@ -238,9 +255,6 @@ def _as_tensors(result: Any, tensor: Any) -> Any:
 
 
 def _finish(result: Any, composite: Composite, args: Args, kwargs: Kwargs) -> Any:
-    if isinstance(result, Wrapper) and recorder.get() is None:
-        return result
-
     def finished(x: Any) -> Any:
         inner = raw(x)
         if isinstance(inner, TracedArray) and any(step.name == "transpose" for step in inner.path):
@@ -250,7 +264,7 @@ def _finish(result: Any, composite: Composite, args: Args, kwargs: Kwargs) -> An
         return as_ndarray(x) if composite.keeps_0d else scalar_if_0d(x)
 
     if not composite.direct:
-        result = map_leaves(finished, result)
+        result = _with_layout(map_leaves(finished, result), args, kwargs)
     return _as_tensors(result, _first_tensor(args, kwargs))
 
 

@@ -15,6 +15,8 @@ from dy2st.runtime.tracing import Traced, TracedArray, TracedList, TracedNumber
 
 # (shape, dtype, how many traced values came before) -> contents
 Fill = Callable[[list[int], np.dtype[Any], int], Any]
+# Each real array that stands in, with what it stands for.
+Pairs = list[tuple[Any, Any]]
 
 
 def _varied(direction: int) -> Fill:
@@ -31,7 +33,7 @@ def _varied(direction: int) -> Fill:
     return fill
 
 
-_FILLS: list[Fill] = [lambda *_: 0, lambda *_: 1, _varied(1), _varied(-1)]
+_FILLS: list[Fill] = [_varied(1), lambda *_: 0, lambda *_: 1, _varied(-1)]
 
 
 def is_constant(x: Any) -> bool:
@@ -55,16 +57,16 @@ def _like(x: Any, array: Any) -> Any:
 def blank(x: Any) -> Any:
     """The cheapest stand-in, for functions that look at types alone. Unknown sizes are 1."""
     if isinstance(x, TracedList):
-        return stand_ins(x)
+        return stand_ins(x)[0]
     if not isinstance(x, TracedArray | TracedNumber):
         return x
     array = np.broadcast_to(x.dtype.type(0), [1 if size is None else size for size in x.static_shape])
     return _like(x, array) if x.is_scalar else array
 
 
-def stand_ins(nest: Any, unknown: int = 1, fill: Fill = _FILLS[0], offset: int = 0) -> Any:
+def stand_ins(nest: Any, unknown: int = 1, fill: Fill = _FILLS[1], offset: int = 0) -> tuple[Any, Pairs]:
     """Constants keep their contents. `offset` is added to the other integers."""
-    places = itertools.count()
+    places, pairs = itertools.count(), []
 
     def filled(type: ArrayType) -> Any:
         shape = [unknown if size is None else size for size in type.shape]
@@ -81,7 +83,13 @@ def stand_ins(nest: Any, unknown: int = 1, fill: Fill = _FILLS[0], offset: int =
             return [filled(value.type.item)[()] for _ in range(unknown)]
         return _like(x, filled(value.type) if value.constant is None else value.constant.copy())
 
-    return map_leaves(stand_in, nest)
+    def paired(x: Any) -> Any:
+        real = stand_in(x)
+        if isinstance(real, np.ndarray):
+            pairs.append((real, x))
+        return real
+
+    return map_leaves(paired, nest), pairs
 
 
 def run_for_real(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -104,7 +112,7 @@ def _sizes_to_try(given: list[Any]) -> Iterator[int]:
 
 def probe(
     name: str, function: Callable[..., Any], call: Any, failure: Exception | None = None, offset: int = 0
-) -> tuple[Any, Any]:
+) -> tuple[Any, Pairs]:
     """The result for some stand-ins of `call`, which is `(args, kwargs)`, and those stand-ins.
 
     If all fail, the error is raised as the user's own only when no choice of ours can have caused it: it
@@ -114,10 +122,10 @@ def probe(
     errors: list[Exception] = []
     for unknown, fill in itertools.product(_sizes_to_try(given), _FILLS):
         with np.errstate(all="ignore"):
-            args, kwargs = stand_ins(call, unknown, fill, offset)
+            (args, kwargs), pairs = stand_ins(call, unknown, fill, offset)
         try:
             with warnings.catch_warnings(action="ignore"):
-                return run_for_real(function, args, kwargs), (args, kwargs)
+                return run_for_real(function, args, kwargs), pairs
         except Exception as error:
             errors.append(error)
     first, sized = errors[0], not any(map(has_unknown_size, given))

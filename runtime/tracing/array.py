@@ -20,7 +20,7 @@ from dy2st.runtime.tracing.storage import Link, Storage
 
 
 class TracedArray(Traced, ArrayMethods):
-    __slots__ = ("__weakref__", "_seen", "operands", "path", "storage", "type")
+    __slots__ = ("__weakref__", "_seen", "identity", "operands", "path", "scope", "storage", "type")
 
     is_scalar = False
 
@@ -30,6 +30,9 @@ class TracedArray(Traced, ArrayMethods):
         self.operands = tuple(operands)
         steps = ops.path_ops(storage.initial, path, self.operands)
         self.type: ArrayType = (steps[-1].result if steps else storage.initial).array_type
+        # Where a view was taken, and an int64 that tells it from other views of the same memory.
+        self.scope = storage.scope
+        self.identity: Value | None = None
         # The storage's value when the view was last read, and what the view held then.
         self._seen: tuple[Value, Value] | None = None
 
@@ -67,6 +70,14 @@ class TracedArray(Traced, ArrayMethods):
         sizes = enumerate(self.type.shape)
         return tuple(TracedNumber.of(ops.dim(self, axis=k)) if n is None else n for k, n in sizes)
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        """This changes the object itself, so it must be one that no other path or call can see."""
+        view, storage = self.reshape(shape), self.storage
+        if storage.outside or storage.scope is not current_scope() or view.storage is not storage:
+            raise NotTraceable("the `shape` of an array that was made elsewhere is assigned")
+        self.path, self.operands, self.type, self._seen = view.path, view.operands, view.type, view._seen
+
     @property
     def size(self) -> Any:
         return math.prod(self.shape)
@@ -87,7 +98,7 @@ class TracedArray(Traced, ArrayMethods):
             return separate
         step = Step.of(primitive, len(operands), **attrs)
         view = TracedArray(self.storage, (*self.path, step), [*self.operands, *operands])
-        view._seen = scope.read(self.storage), value
+        view.scope, view._seen = scope, (scope.read(self.storage), value)
         return view
 
     def as_scalar(self) -> Array:
@@ -225,7 +236,9 @@ def assignable(value: Array, dtype: np.dtype[Any]) -> Array:
         return converted[0]
     if isinstance(value, TracedNumber | TracedScalar) and value.dtype != dtype:
         if value.dtype.kind == "c" and dtype.kind not in "bc":
-            raise NotTraceable("a complex number is stored in a real array")
+            if isinstance(value, TracedNumber):
+                assignable(1j, dtype)  # Raises NumPy's own TypeError.
+            value = ops.real(value)
         if dtype.kind == "i" or (dtype.kind == "u" and isinstance(value, TracedNumber)):
             value = TracedNumber.of(value).to_int()
     return ops.convert(value, dtype)

@@ -52,7 +52,10 @@ def gives_c_order(x: TracedArray) -> bool:
 
 def reshape_is_view(x: TracedArray, shape: Shape) -> bool | None:
     """True or False as NumPy would have it, or None if that cannot be told while recording."""
-    if not x.storage.c_ordered:
+    longer = [[size for size in sizes if size != 1] for sizes in (x.static_shape, shape)]
+    if len(longer[0]) < 2 or (longer[0] == longer[1] and longer[0].count(None) < 2):
+        return True
+    if not x.storage.c_ordered and x.storage.initial.ndim > 1:
         return None
     if is_contiguous(x):
         return True

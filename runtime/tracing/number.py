@@ -121,6 +121,8 @@ def _binary(ufunc: np.ufunc, rule: Rule | None = None, lowest: type = int, highe
 
     def apply(left: Any, right: Any) -> Any:
         kinds = [getattr(x, "python_type", type(x)) for x in (left, right)]
+        if kinds == [complex, np.float64]:  # np.float64 is a float, so Python's complex takes it.
+            return apply(left, right.item())
         if not all(kind in _TOWER for kind in kinds):
             return (
                 ufunc(left, right) if hasattr(left, "dtype") and hasattr(right, "dtype") else NotImplemented

@@ -8,7 +8,7 @@ import numpy as np
 from dy2st.runtime import ops
 from dy2st.runtime.numpy.composites.reductions import all_true
 from dy2st.runtime.numpy.registry import implements, supported
-from dy2st.runtime.numpy.values import as_array, as_float, as_number, is_known, operand
+from dy2st.runtime.numpy.values import as_array, as_float, as_number, is_known, operand, scalar_if_0d, write
 from dy2st.runtime.ops import Array
 
 
@@ -124,16 +124,22 @@ def isneginf(x: Any) -> Array:
     return ops.equal(_real_float(x), -math.inf)
 
 
-@implements(np.nan_to_num)
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+@implements(np.nan_to_num, direct=True)
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
     x = as_array(x)
+    if not copy and x.ndim and x.dtype.kind in "biu":
+        return x
     supported(x.dtype.kind == "f")
     limits = np.finfo(x.dtype)
     fills = nan, limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
     result = x
     for found, fill in zip((ops.isnan(x), x == math.inf, x == -math.inf), fills, strict=True):
         result = ops.where(found, ops.convert(operand(fill), x.dtype), result)
-    return result
+    if not copy and x.ndim:
+        write(x, result)
+        return x
+    supported(copy)
+    return scalar_if_0d(result)
 
 
 @implements(np.isclose)

@@ -93,6 +93,7 @@ def _uniform_like(fill: int, /, a: Any, *args: Any, **kwargs: Any) -> Array:
 
 zeros = implements(np.zeros, np.empty, direct=True)(partial(_uniform, 0))
 ones = implements(np.ones, direct=True)(partial(_uniform, 1))
+implements(np.ndarray, direct=True)(lambda shape, dtype=None, *, order="C": zeros(shape, dtype, order))
 implements(np.zeros_like, np.empty_like, direct=True)(partial(_uniform_like, 0))
 implements(np.ones_like, direct=True)(partial(_uniform_like, 1))
 
@@ -268,7 +269,7 @@ def _scalar(kind: type, x: Any = 0, /) -> Array:
         raise Unsupported
     if isinstance(x, TracedNumber) and x.python_type is complex and dtype.kind not in "bc":
         check_like(False, lambda: kind(1j))
-    return scalar_if_0d(array(x, dtype))
+    return scalar_if_0d(asarray(x, dtype))
 
 
 for _kind in SCALAR_TYPES:

@@ -12,6 +12,7 @@ from dy2st.runtime.numpy.composites.views import diagonal
 from dy2st.runtime.numpy.registry import implements, supported
 from dy2st.runtime.numpy.values import as_array, expect_sizes, scalar_if_0d, shadowing, with_unknown_layout
 from dy2st.runtime.ops import Array
+from dy2st.runtime.tracing.number import check_range
 
 # Labels for the axes that "..." stands for, aligned at the right.
 _UNNAMED = string.digits
@@ -71,6 +72,9 @@ def _combined(a: Term, b: Term, wanted: str) -> Term:
     if not summed or not own:
         labels = "".join(dict.fromkeys(a.labels + b.labels))
         return Term(a.arranged(labels) * b.arranged(labels), labels).summed_to(wanted)
+    for label in summed:
+        sizes = a.array.shape[a.labels.index(label)], b.array.shape[b.labels.index(label)]
+        check_range((sizes[0] == 1) == (sizes[1] == 1), "`einsum` stretches an axis that it sums over")
     pairs = [[(a.labels.index(k), b.labels.index(k)) for k in group] for group in (summed, batch)]
     return Term(contract(a.array, b.array, *pairs), "".join(batch + own))
 

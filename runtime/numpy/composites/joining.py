@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dy2st.runtime import ops
-from dy2st.runtime.ir import ListType
 from dy2st.runtime.numpy.composites.views import atleast_1d, atleast_2d, atleast_3d, flip, moveaxis
 from dy2st.runtime.numpy.registry import implements, supported
 from dy2st.runtime.numpy.values import (
@@ -19,18 +18,14 @@ from dy2st.runtime.numpy.values import (
     flat_unless_axis,
     is_known,
     is_sequence,
+    item_type,
+    join_list,
     larger,
     one_axis,
 )
 from dy2st.runtime.ops import Array
 from dy2st.runtime.tracing import TracedList
 from dy2st.runtime.tracing.array import assignable
-
-
-def _item_rank(items: TracedList) -> int:
-    list_type = items.value.type
-    assert isinstance(list_type, ListType)
-    return list_type.item.ndim
 
 
 def _parts(arrays: Any, dtype: Any = None) -> list[Array]:
@@ -46,7 +41,7 @@ def _parts(arrays: Any, dtype: Any = None) -> list[Array]:
 def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Array:
     if isinstance(arrays, TracedList):
         supported(dtype is None)
-        return ops.list_concatenate(arrays, axis=one_axis(axis, _item_rank(arrays)))
+        return join_list(arrays, one_axis(axis, item_type(arrays).ndim))
     parts = _parts(arrays, dtype)
     if axis is None:
         supported(all(hasattr(x, "dtype") and np.ndim(x) for x in arrays))
@@ -58,7 +53,7 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Array:
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
     if isinstance(arrays, TracedList):
         supported(dtype is None)
-        stacked = ops.list_stack(arrays)
+        stacked = join_list(arrays)
         return moveaxis(stacked, 0, axis) if axis else stacked
     parts = _parts(arrays, dtype)
     axis = one_axis(axis, parts[0].ndim + 1)
@@ -69,7 +64,7 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
 def vstack(tup: Any, *, dtype: Any = None) -> Array:
     if not isinstance(tup, TracedList):
         return concatenate([atleast_2d(x) for x in _parts(tup)], dtype=dtype)
-    rank = _item_rank(tup)
+    rank = item_type(tup).ndim
     rows = (concatenate if rank > 1 else stack)(tup, dtype=dtype)
     return rows if rank else ops.expand_dims(rows, [1])
 
@@ -77,7 +72,7 @@ def vstack(tup: Any, *, dtype: Any = None) -> Array:
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None) -> Array:
     if isinstance(tup, TracedList):
-        rank = _item_rank(tup)
+        rank = item_type(tup).ndim
         return (concatenate if rank else stack)(tup, int(rank > 1), dtype=dtype)
     parts = [atleast_1d(x) for x in _parts(tup)]
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
@@ -86,7 +81,7 @@ def hstack(tup: Any, *, dtype: Any = None) -> Array:
 @implements(np.dstack)
 def dstack(tup: Any) -> Array:
     if isinstance(tup, TracedList):
-        rank = _item_rank(tup)
+        rank = item_type(tup).ndim
         return concatenate(tup, 2) if rank > 2 else ops.expand_dims(stack(tup, -1), range(2 - rank))
     return concatenate([atleast_3d(x) for x in _parts(tup)], 2)
 
@@ -94,7 +89,7 @@ def dstack(tup: Any) -> Array:
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Array:
     if isinstance(tup, TracedList):
-        return concatenate(tup, 1) if _item_rank(tup) > 1 else atleast_2d(stack(tup, -1))
+        return concatenate(tup, 1) if item_type(tup).ndim > 1 else atleast_2d(stack(tup, -1))
     return concatenate([x if x.ndim > 1 else ops.expand_dims(atleast_1d(x), [1]) for x in _parts(tup)], 1)
 
 

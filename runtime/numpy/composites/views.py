@@ -20,6 +20,7 @@ from dy2st.runtime.numpy.values import (
     as_size,
     as_sizes,
     expect,
+    is_known,
     is_number,
     is_sequence,
     larger,
@@ -34,6 +35,7 @@ from dy2st.runtime.numpy.values import (
 from dy2st.runtime.ops import Array
 from dy2st.runtime.tracing import TracedArray
 from dy2st.runtime.tracing.layout import contiguity
+from dy2st.runtime.tracing.number import check_range
 
 _BACKWARDS = slice(None, None, -1)
 
@@ -56,7 +58,11 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Arr
     if order == "F":
         supported(copy is None)
         return reshape(as_array(a).T, as_sizes(shape)[::-1]).T
-    result = ops.reshape(as_array(a), as_sizes(shape))
+    sizes = as_sizes(shape)
+    for size in sizes:
+        if not is_known(size):
+            check_range(size >= 0, "a size given to `reshape` is negative on some calls only")
+    result = ops.reshape(as_array(a), sizes)
     return _kind_of(a, ops.copy(result) if copy else result)
 
 

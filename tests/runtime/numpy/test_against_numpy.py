@@ -1,0 +1,62 @@
+"""Every case gives NumPy's values, types, views, writes and errors: captured, and on Tensors."""
+
+import zlib
+
+import numpy as np
+import pytest
+
+import dy2st
+from tests.runtime.numpy.cases import CASES
+from tests.runtime.numpy.comparing import DTYPES, SHAPES, compare
+
+# `np.asarray` copies a Tensor, the parts of a complex Tensor are copies, and a 0-d Tensor is no scalar.
+DIFFERENT_FOR_TENSORS = (
+    "np.as",
+    "np.real(",
+    "np.imag(",
+    "np.flip(x",
+    "np.diagonal(x",
+    "text",
+    "np.float32(s)",
+)
+
+
+def variations(line):
+    """The main dtypes, and a seeded choice among the other dtypes and shapes."""
+    rng = np.random.default_rng(zlib.crc32(line.encode()))
+    others = [(str(dtype), SHAPES[rng.integers(len(SHAPES))]) for dtype in rng.permutation(DTYPES[2:])[:2]]
+    return [("int64", SHAPES[1]), *others], int(rng.integers(1000))
+
+
+def compare_unless_refused(*args):
+    try:
+        compare(*args)
+    except dy2st.ConversionError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("line", CASES)
+def test_captured(line):
+    others, seed = variations(line)
+    if "trim_zeros" not in line:
+        compare(line, "static", "float64", SHAPES[0], seed)
+    for dtype, shape in others:
+        compare_unless_refused(line, "static", dtype, shape, seed)
+
+
+def test_nearly_all_are_captured_with_unknown_sizes_and_numbers():
+    captured = [compare_unless_refused(line, "dynamic", "float64", SHAPES[0]) for line in CASES]
+    assert sum(captured) > 0.95 * len(CASES)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_eager_tensors(dtype):
+    for number, line in enumerate(CASES):
+        if not any(word in line for word in DIFFERENT_FOR_TENSORS) and line != "u[0] = v; u":
+            compare(line, "tensor", dtype, SHAPES[number % len(SHAPES)])
+
+
+@pytest.mark.parametrize("line", CASES[::9])
+def test_captured_tensors_match_eager_ones(line):
+    compare_unless_refused(line, "captured tensor", "float64", SHAPES[0])

@@ -1,0 +1,70 @@
+"""Composites and the primitives under them, differentiated and compared with finite differences."""
+
+import numpy as np
+import pytest
+
+import dy2st.runtime as rt
+from dy2st.runtime.numpy.nests import leaves
+from tests.runtime.numpy.cases import CASES
+from tests.runtime.numpy.comparing import function_of, make_input, outcome
+
+STEP = 1e-6
+# These convert Tensors to ndarrays, lose precision, read raw bits, or sit on a jump.
+NOT_SMOOTH = (
+    "np.as",
+    "np.array",
+    "np.copy(",
+    "np.float",
+    "32",
+    "view(",
+    "item",
+    "* 0",
+    "np.full",
+    "c8",
+    "tolist",
+    "polynomial",
+)
+
+
+def weighted_total(function, args):
+    """A different weight for each element of each float result. Inputs are copied, since some are written."""
+    results = leaves(function(*[x * 1 if isinstance(x, rt.Tensor) else x for x in args]))
+    tensors = [x for x in results if isinstance(x, rt.Tensor) and x.dtype == np.float64]
+    return sum((x * np.cos(np.arange(x.size)).reshape(x.shape)).sum() for x in tensors)
+
+
+def test_gradients_match_finite_differences():
+    checked = 0
+    for line in CASES:
+        if any(word in line for word in NOT_SMOOTH):
+            continue
+        function, names = function_of(line.replace("(o", "(x").replace("o ** ", "x ** "))
+        rng = np.random.default_rng(0)
+        given = [make_input(name, rng, "float64", (3, 4)) for name in names]
+        varied = [k for k, x in enumerate(given) if isinstance(x, np.ndarray) and x.dtype == np.float64]
+        directions = {k: rng.normal(size=given[k].shape) for k in varied}
+
+        def moved(distance, given=given, directions=directions):
+            return [
+                rt.to_tensor(x + distance * directions[k], stop_gradient=False) if k in directions else x
+                for k, x in enumerate(given)
+            ]
+
+        args = moved(0.0)
+        total = outcome(weighted_total, (function, args))
+        if not isinstance(total, rt.Tensor) or total.stop_gradient or not np.isfinite(total.item()):
+            continue
+        grads = outcome(rt.grad, (total, [args[k] for k in varied]))
+        if isinstance(grads, rt.GradientError):
+            continue
+        slope = sum((grad.numpy() * directions[k]).sum() for grad, k in zip(grads, varied, strict=True))
+        above, below = (outcome(weighted_total, (function, moved(d))).item() for d in (STEP, -STEP))
+        assert slope == pytest.approx((above - below) / (2 * STEP), rel=1e-4, abs=1e-4), line
+        checked += 1
+    assert checked > 200
+
+
+def test_a_function_without_a_gradient_says_so():
+    x = rt.to_tensor([1.0, 2.0, 4.0], stop_gradient=False)
+    with pytest.raises(rt.GradientError, match=r"numpy\.i0"):
+        (np.i0(x) + x).sum().backward()
