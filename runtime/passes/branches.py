@@ -1,11 +1,12 @@
 """Passes over `if`: merge those that go the same way, share what both arms do, and flatten tiny ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import Block, Op, Program, Value, constant, substitute
+from dy2st.runtime.passes.editing import adopt, transform_ops
 from dy2st.runtime.passes.numbering import is_twin, signature
 from dy2st.runtime.passes.ranges import Ranges
 from dy2st.runtime.passes.rules import is_scalar
@@ -95,35 +96,6 @@ def _thread(first: Op, between: Sequence[Op], second: Op) -> bool:
     return True
 
 
-def adopt(block: Block, moved: Sequence[Op]) -> None:
-    """Append ops that come from another block."""
-    for op in moved:
-        block.ops.append(op)
-        for result in op.results:
-            result.block = block
-
-
-def _transform_ifs(program: Program, transform: Callable[[Block, Op, dict[Value, Value]], bool]) -> bool:
-    """Innermost first. `transform` appends to the block what takes the place of an `if`."""
-    replaced: dict[Value, Value] = {}
-
-    def visit(block: Block) -> bool:
-        changed = False
-        original, block.ops = block.ops, []
-        for op in original:
-            op.operands = [replaced.get(value, value) for value in op.operands]
-            for nested in op.blocks:
-                changed |= visit(nested)
-            if op.primitive is ops.if_op:
-                changed |= transform(block, op, replaced)
-            else:
-                block.ops.append(op)
-        block.yields = [replaced.get(value, value) for value in block.yields]
-        return changed
-
-    return visit(program.block)
-
-
 def hoist_common_ops(program: Program) -> bool:
     """An op that both arms run goes before the `if`, unless that would reorder errors or effects."""
     ranges = Ranges(program.block)
@@ -133,7 +105,7 @@ def hoist_common_ops(program: Program) -> bool:
         # A write that overtook a read of the old contents would force a copy.
         return all(not op.primitive.overwriting_kernel and ranges.is_speculable(other) for other in before)
 
-    def hoist(block: Block, branch: Op, replaced: dict[Value, Value]) -> bool:
+    def hoist(block: Block, branch: Op) -> list[Value] | None:
         then, otherwise = branch.blocks
         candidates = {signature(op): op for op in reversed(then.ops) if not op.blocks}
         twins: dict[Value, Value] = {}
@@ -147,14 +119,15 @@ def hoist_common_ops(program: Program) -> bool:
                 hoisted.update((op, twin))
                 twins.update(zip(op.results, twin.results, strict=True))
                 adopt(block, [twin])
-        if hoisted:
-            for arm in branch.blocks:
-                arm.ops = [op for op in arm.ops if op not in hoisted]
-            substitute(otherwise, twins)
+        if not hoisted:
+            return None
+        for arm in branch.blocks:
+            arm.ops = [op for op in arm.ops if op not in hoisted]
+        substitute(otherwise, twins)
         block.ops.append(branch)
-        return bool(hoisted)
+        return branch.results
 
-    return _transform_ifs(program, hoist)
+    return transform_ops(program, [ops.if_op], hoist)
 
 
 def flatten_small_branches(program: Program) -> bool:
@@ -166,15 +139,14 @@ def flatten_small_branches(program: Program) -> bool:
             return True
         return op.primitive in _QUICK and is_scalar(op.result) and ranges.is_speculable(op)
 
-    def flatten(block: Block, branch: Op, replaced: dict[Value, Value]) -> bool:
+    def flatten(block: Block, branch: Op) -> list[Value] | None:
         inner = [op for arm in branch.blocks for op in arm.ops]
         if (
             len(inner) > MOST_SPECULATED_OPS
             or not all(map(is_scalar, branch.results))
             or not all(map(is_quick, inner))
         ):
-            block.ops.append(branch)
-            return False
+            return None
 
         def emit(primitive: ops.Primitive, *operands: Value) -> Value:
             return block.append(primitive, operands, position=branch.position).result
@@ -185,8 +157,7 @@ def flatten_small_branches(program: Program) -> bool:
                 if op.primitive is ops.check:
                     op.operands = [emit(ops.logical_or, skipped, *op.operands)]
                 adopt(block, [op])
-        for result, *yields in zip(branch.results, *(arm.yields for arm in branch.blocks), strict=True):
-            replaced[result] = yields[0] if yields[0] is yields[1] else emit(ops.where, test, *yields)
-        return True
+        then, otherwise = branch.blocks
+        return [emit(ops.where, test, *pair) for pair in zip(then.yields, otherwise.yields, strict=True)]
 
-    return _transform_ifs(program, flatten)
+    return transform_ops(program, [ops.if_op], flatten)

@@ -2,7 +2,7 @@
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import Block, Op, Program, Value
-from dy2st.runtime.passes.branches import adopt
+from dy2st.runtime.passes.editing import adopt
 from dy2st.runtime.passes.ranges import Ranges
 from dy2st.runtime.passes.writes import written_values
 

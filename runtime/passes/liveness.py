@@ -1,6 +1,17 @@
 """Where each value is used for the last time."""
 
+from collections import Counter
+
 from dy2st.runtime.ir import Block, Op, Value
+
+
+def use_counts(root: Block) -> Counter[Value]:
+    counts = Counter(root.yields)
+    for op in root.walk():
+        counts.update(op.operands)
+        for block in op.blocks:
+            counts.update(block.yields)
+    return counts
 
 
 class Liveness:

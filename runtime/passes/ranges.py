@@ -143,6 +143,8 @@ class Ranges:
             return given[0]
         if primitive is ops.where:
             return _hull(given[1:])
+        if primitive is ops.negative:
+            return Range(-given[0].high, -given[0].low)
         if len(given) != 2:
             return None
         left, right = given
@@ -173,6 +175,14 @@ class Ranges:
         compare = _ORDERINGS[op.primitive]
         outcomes = {compare(left[0], right[1]), compare(left[1], right[0])}
         return outcomes.pop() if len(outcomes) == 1 else None
+
+    def winner(self, op: Op) -> Value | None:
+        """The operand that a maximum or minimum gives, if the bounds settle it."""
+        if op.primitive in (ops.maximum, ops.minimum) and _is_integer(op.result):
+            for smaller, larger in (op.operands, op.operands[::-1]):
+                if self.of(smaller).high <= self.of(larger).low:
+                    return larger if op.primitive is ops.maximum else smaller
+        return None
 
     def _real_bounds(self, value: Value) -> tuple[float, float] | None:
         if _is_integer(value):
@@ -227,6 +237,8 @@ def apply_ranges(program: Program) -> bool:
                 op.primitive = WRAPPING[op.primitive]
         elif (outcome := ranges.outcome(op)) is not None:
             settled[op.result] = constant(outcome)
+        elif (winner := ranges.winner(op)) is not None:
+            settled[op.result] = settled.get(winner, winner)
     if settled:
         substitute(program.block, settled)
     return bool(settled)

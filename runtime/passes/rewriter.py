@@ -283,6 +283,10 @@ def _implied(test: Value, outcome: bool) -> dict[Value, bool]:
             pending.append((test.op.operands[0], not outcome))
         elif test.op is not None and test.op.primitive is (ops.logical_and if outcome else ops.logical_or):
             pending += [(operand, outcome) for operand in test.op.operands]
+        elif test.op is not None and test.op.primitive is ops.if_op:
+            for arm, taken in zip(test.op.blocks, (True, False), strict=True):
+                if _is(arm.yields[test.op.results.index(test)], not outcome):
+                    pending.append((test.op.operands[0], not taken))
     return settled
 
 

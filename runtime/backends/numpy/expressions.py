@@ -14,6 +14,7 @@ import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import BOOL, INDEX, ArrayType, Op, Value
+from dy2st.runtime.passes.ranges import Ranges
 
 _COMPARISONS = {
     ops.equal: "==",
@@ -56,6 +57,10 @@ def _within_int64(number: int) -> int:
     raise ops.NumberRangeError("a Python int grew past 64 bits")
 
 
+def _wrapped(number: int) -> int:
+    return number if -(2**63) <= number < 2**63 else (number + 2**63) % 2**64 - 2**63
+
+
 def subscript(key: ops.Key, texts: Sequence[str]) -> str:
     given = iter(texts)
 
@@ -75,8 +80,14 @@ def subscript(key: ops.Key, texts: Sequence[str]) -> str:
 class Expressions:
     """Objects reach the code through `namespace`, so no text of the user's is ever part of it."""
 
-    def __init__(self) -> None:
-        self.namespace: dict[str, Any] = {"np": np, "exact": _within_int64}
+    def __init__(self, ranges: Ranges) -> None:
+        self.ranges = ranges
+        self.namespace: dict[str, Any] = {
+            "np": np,
+            "exact": _within_int64,
+            "wrap": _wrapped,
+            "choose": _choose,
+        }
         self._constants: dict[Value, str] = {}
 
     def bind(self, hint: str, thing: Any) -> str:
@@ -148,6 +159,13 @@ class Expressions:
             return _infix(_ARITHMETIC[primitive], _with_literal(op, texts))
         if primitive is ops.power and not op.result.ndim:
             return _infix("**", texts)
+        if (
+            primitive is ops.square
+            and not op.result.ndim
+            and op.result.dtype.kind == "f"
+            and texts[0].isidentifier()
+        ):
+            return _infix("*", [texts[0], texts[0]])
         if primitive is ops.negative:
             return Compound(f"-{_atom(texts[0])}")
         return f"abs({texts[0]})" if primitive is ops.absolute else None
@@ -159,8 +177,12 @@ class Expressions:
         if op.primitive not in _ARITHMETIC:
             return None
         symbol, right = _ARITHMETIC[op.primitive], op.operands[1].constant
-        if symbol in ("//", "%", ">>") and right is not None and right > 0:
+        if self.ranges.cannot_overflow(op) or (
+            symbol in ("//", "%", ">>") and right is not None and right > 0
+        ):
             return _infix(symbol, texts)
+        if symbol in ("+", "-", "*"):
+            return f"wrap({_infix(symbol, texts)})"
         return f"int({_infix(symbol, [self._for_numpy(op.operands[0], texts[0]), texts[1]])})"
 
     def _access(self, op: Op, texts: Sequence[str]) -> str | None:
@@ -179,8 +201,13 @@ class Expressions:
         if primitive is ops.copy and op.result.ndim:
             return f"{_atom(texts[0])}.copy()"
         if primitive is ops.where and not op.result.ndim:
-            self.namespace["choose"] = _choose
+            if not any(set(text) & set("([ ") for text in texts[1:]):
+                return Compound(f"{texts[1]} if {_atom(texts[0])} else {texts[2]}")
             return f"choose({', '.join(texts)})"
+        if primitive in (ops.real, ops.imag) and not op.result.ndim:
+            return f"{_atom(texts[0])}.{op.name}"
+        if primitive in ops.REDUCTIONS and op.operands[0].ndim and op.result.dtype.kind in "fc":
+            return f"np.{ops.REDUCTIONS[primitive].__name__}.reduce({texts[0]}, {op.attrs['axes']})"
         if primitive is ops.cast and not op.result.ndim and _is_widening(op):
             return self.held(op.result, texts[0])
         return None

@@ -1,14 +1,15 @@
 """Blocks as Python statements. Temporaries nest into expressions, and arrays are freed after last use."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from dy2st.runtime import ops
 from dy2st.runtime.backends.numpy.expressions import Expressions, subscript
 from dy2st.runtime.ir import ArrayType, Block, Op, Position, Program, Value
-from dy2st.runtime.passes import Liveness
+from dy2st.runtime.passes.liveness import Liveness, use_counts
+from dy2st.runtime.passes.ranges import Ranges
 
 # CPython compiles at most 20 nested loops, so deeper blocks go in functions of their own.
 DEEPEST_BLOCK = 16
@@ -34,16 +35,12 @@ class ModuleWriter:
     """Writes `def program(...)`, and the functions that it calls, into `lines`."""
 
     def __init__(self, program: Program, outside_states: Collection[Value]) -> None:
-        self.expressions = Expressions()
+        self.expressions = Expressions(Ranges(program.block))
         self.liveness = Liveness(program.block)
         self.outside_states = outside_states
         self.names: dict[Value, str] = {}
         self.numbers = itertools.count()
-        self.use_counts = Counter(program.outputs)
-        for op in program.block.walk():
-            self.use_counts.update(op.operands)
-            for block in op.blocks:
-                self.use_counts.update(block.yields)
+        self.use_counts = use_counts(program.block)
         self.lines: list[Line] = []
         main = [Line(f"def program({', '.join(map(self.name, program.inputs))}):", None)]
         writer = BlockWriter(self, program.block, main, 1)

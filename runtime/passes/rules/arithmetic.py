@@ -71,6 +71,20 @@ def merge_integer_offsets(op: Op, build: Builder) -> Value | None:
     return build.emit(inner.primitive, inner.operands[0], build.emit(combine, inner.operands[1], offset))
 
 
+@rewrites(ops.subtract)
+def cancel_integer_terms(op: Op, build: Builder) -> Value | None:
+    """`(a + b) - a` is `b`, and `a - (a - b)` is `b`. Integers only: floats round, and `inf - inf` is NaN."""
+    left, right = op.operands
+    if op.result.type != INDEX:
+        return None
+    if left is right:
+        return constant(0, INDEX.dtype)
+    total, difference = producer(left, ops.add), producer(right, ops.subtract)
+    if total and right in total.operands:
+        return total.operands[1 - total.operands.index(right)]
+    return difference.operands[1] if difference and difference.operands[0] is left else None
+
+
 @rewrites(ops.power)
 def expand_small_power(op: Op, build: Builder) -> Value | None:
     """These exponents need at most one correctly rounded operation, which is how NumPy computes them."""

@@ -90,6 +90,24 @@ def skip_repeated_choice(op: Op, build: Builder) -> Value | None:
 
 
 @rewrites(ops.where)
+def choose_operand(op: Op, build: Builder) -> Value | None:
+    """`where(t, c + x, y + x)` is `where(t, c, y) + x`, which bares the choice of the constant."""
+    test, *sides = op.operands
+    first, second = (producer(side, ops.add, ops.subtract, ops.multiply) for side in sides)
+    if op.result.ndim or first is None or second is None or first.primitive is not second.primitive:
+        return None
+    for place in (0, 1):
+        differing = first.operands[place], second.operands[place]
+        operands = list(first.operands)
+        if operands[1 - place] is second.operands[1 - place] and any(
+            x.constant is not None for x in differing
+        ):
+            operands[place] = build.emit(ops.where, test, *differing)
+            return build.emit(first.primitive, *operands)
+    return None
+
+
+@rewrites(ops.where)
 def choose_flag_by_logic(op: Op, build: Builder) -> Value | None:
     test, chosen, otherwise = op.operands
     if op.result.type != BOOL:

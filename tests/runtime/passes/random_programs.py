@@ -87,7 +87,7 @@ class Generator:
 
     def fill(self, count):
         makers = [self.arithmetic, self.integer, self.flag, self.view, self.write, self.write]
-        makers += [self.rearrange, self.use_list, self.observe, self.accumulate]
+        makers += [self.rearrange, self.use_list, self.observe, self.use_mask]
         if self.depth < 3:
             makers += [self.branch, self.branch, self.loop]
         for _ in range(count):
@@ -131,6 +131,7 @@ class Generator:
             lambda: self.emit(ops.copy, self.rng.choice([matrix, vector, self.pick(FLOAT)])),
             lambda: self.emit(ops.broadcast_op, vector, shape=MATRIX.shape),
             lambda: self.emit(ops.reshape_op, self.emit(ops.reshape_op, matrix, shape=(9,)), shape=(3, 3)),
+            lambda: self.emit(ops.reduce_max, self.emit(ops.absolute, vector), axes=(0,)),
             lambda: self.emit(ops.dim, self.pick(RAGGED), axis=0),
             lambda: self.emit(ops.power, vector, constant(self.rng.choice([1.0, 2.0, -1.0]))),
         ]
@@ -154,10 +155,12 @@ class Generator:
         else:
             self.store(self.pick(self.rng.choice([MATRIX, VECTOR, VECTOR, FLOAT])))
 
-    def accumulate(self):
-        zeros = self.emit(ops.copy, self.emit(ops.broadcast_op, constant(0.0), shape=VECTOR.shape))
-        total = self.pick(VECTOR)
-        self.emit(ops.add, total, self.store(zeros))
+    def use_mask(self):
+        positions = self.emit(ops.flatnonzero, self.emit(ops.less, self.pick(VECTOR), self.pick(FLOAT)))
+        picked = [self.emit(ops.gather, self.pick(VECTOR), positions) for _ in range(2)]
+        value = self.emit(ops.multiply, picked[0], self.rng.choice([picked[1], self.pick(FLOAT)]))
+        self.emit(ops.update, self.pick(VECTOR), value, positions, path=(ops.Step.of(ops.gather, 1),))
+        self.emit(ops.dim, value, axis=0)
 
     def use_list(self):
         items = self.pick(VECTORS)
