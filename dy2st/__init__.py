@@ -11,7 +11,8 @@ from dy2st.capture.switch import enable_to_static, enable_to_static_guard, not_t
 if TYPE_CHECKING:
     from dy2st import testing
     from dy2st.capture.report import explain
-    from dy2st.saving import export_onnx, load, save
+    from dy2st.runtime.io import InvalidFile
+    from dy2st.saving import export_onnx, load, load_state_dict, save, save_state_dict
     from dy2st.transpiler import func_to_source_code
 
 __version__ = "0.1.0"
@@ -20,6 +21,7 @@ __all__ = [
     "ConversionError",
     "FallbackWarning",
     "InputSpec",
+    "InvalidFile",
     "StaticFunction",
     "enable_to_static",
     "enable_to_static_guard",
@@ -27,19 +29,24 @@ __all__ = [
     "export_onnx",
     "func_to_source_code",
     "load",
+    "load_state_dict",
     "not_to_static",
     "save",
+    "save_state_dict",
     "testing",
     "to_static",
 ]
 
 # These load on first use, so that `import dy2st` stays quick.
 _LATE = {
+    "InvalidFile": "dy2st.runtime.io",
     "explain": "dy2st.capture.report",
     "export_onnx": "dy2st.saving",
     "func_to_source_code": "dy2st.transpiler",
     "load": "dy2st.saving",
+    "load_state_dict": "dy2st.saving",
     "save": "dy2st.saving",
+    "save_state_dict": "dy2st.saving",
 }
 
 

@@ -37,6 +37,8 @@ class CacheEntry:
     # The function's own switch when it was captured, and what that came to for its layer, if it has one.
     mode: bool = True
     training: bool = True
+    # The `signature_of` the args and of the kwargs of the call that was captured.
+    signature: Any = None
     number: int = 1
     retrace_reason: str = "first call"
     capture_seconds: float = 0.0

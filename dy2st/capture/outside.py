@@ -133,7 +133,7 @@ class Outside:
         self.capture, self.guards = capture, capture.guards
         # By the id of a real object: the object, which keeps its id alive, and how guards reach it.
         self._sources: dict[int, tuple[Any, Source]] = {}
-        self._stand_ins: dict[int, Any] = {}
+        self.stand_ins: dict[int, Any] = {}
         # By the id of a traced array or tensor that stands for a real one.
         self.stood_for: dict[int, Source] = {}
         self._slots: dict[tuple[int, bool, Any], Slot] = {}
@@ -146,6 +146,9 @@ class Outside:
 
     def owns(self, value: Any) -> bool:
         return id(value) in self._sources
+
+    def objects(self) -> list[Any]:
+        return [real for real, _ in self._sources.values()]
 
     def source_of(self, value: Any, label: str | None = None) -> Source:
         """Classes, modules and the like, once pinned by a guard, are reached as constants."""
@@ -185,7 +188,7 @@ class Outside:
         if id(real) in self._sources:
             earlier = self._sources[id(real)][1]
             guards.require(f"{source.name} is {earlier.name}", f"`{source.label}` is `{earlier.label}`")
-            return self._stand_ins.get(id(real), real)
+            return self.stand_ins.get(id(real), real)
         self._sources[id(real)] = real, source
         if kind is np.ndarray and holds_numbers(real.dtype):
             return self._stand_in(real, source, inputs.array(real, source))
@@ -198,7 +201,7 @@ class Outside:
         return real
 
     def _stand_in(self, real: Any, source: Source, traced: Any) -> Any:
-        self._stand_ins[id(real)] = traced
+        self.stand_ins[id(real)] = traced
         self.stood_for[id(traced)] = source
         return traced
 

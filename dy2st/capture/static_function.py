@@ -11,11 +11,13 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FrameType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from dy2st.capture.cache import MISS, CacheEntry, Overflowed, ProgramCache
 from dy2st.capture.errors import FallbackWarning, Reason, show_users_line
+from dy2st.capture.signatures import signature_of
+from dy2st.capture.progress import showing_progress
 from dy2st.capture.specs import as_specs, check_arguments
 from dy2st.capture.switch import OWN, setting, use_backend
 from dy2st.runtime import nn, ops
@@ -143,14 +145,15 @@ class StaticFunction(Generic[P, R]):
         call = attempts.Call(self._target, args, kwargs, self._training)
         backend = self.backend if setting.get().backend == OWN else str(setting.get().backend)
         finish = functools.partial(building.build_entry, backend=backend)
-        outcome = attempts.capture_call(call, self._variation, finish)
+        with showing_progress(self._name):
+            outcome = attempts.capture_call(call, self._variation, finish)
         if outcome.error is not None:
             return outcome.error
         entry = outcome.made or building.build_fallback(outcome.guards, outcome.reason)  # type: ignore[arg-type]
         layer = self._layer(args)
         entry.mode, entry.training = self._training, self._training if layer is None else layer.training
         entry.number = 1 + max((known.number for known in self.program_cache.entries), default=0)
-        entry.retrace_reason = why
+        entry.retrace_reason, entry.signature = why, (signature_of(args), signature_of(kwargs))
         entry.capture_seconds = time.perf_counter() - started - entry.compile_seconds
         self._wasted += 1
         self.program_cache.use(entry)
@@ -298,12 +301,12 @@ class StaticFunction(Generic[P, R]):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Programs are left behind, and are captured again on use."""
         target: Any = self._target
-        if isinstance(target, MethodType):
-            return _restore, (target.__func__, self._options(), target.__self__)
+        instance = (target.__self__,) if isinstance(target, MethodType) else ()
         found: Any = sys.modules.get(self.__module__)
         for part in self._name.split("."):
             found = getattr(found, part, None)
-        return _restore, (self._picklable if found is self else target, self._options())
+        function = target.__func__ if instance else self._picklable if found is self else target
+        return _restore, (function, self._options(), _sources_to_send(target), *instance)
 
     @functools.cached_property
     def _picklable(self) -> Any:
@@ -316,14 +319,29 @@ class StaticFunction(Generic[P, R]):
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        target = self._target
-        return _restore(copy.deepcopy(target, memo), self._options())
+        return _restore(copy.deepcopy(self._target, memo), self._options(), [])
 
     def __repr__(self) -> str:
         return f"<StaticFunction {self._name}>"
 
 
-def _restore(function: Any, options: tuple[Any, ...], *instance: Any) -> StaticFunction[..., Any]:
+def _sources_to_send(target: Any) -> list[list[str]]:
+    """Only cloudpickle sends code itself, to workers. A plain pickle must not carry the user's source."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and "cloudpickle" not in frame.f_globals.get("__name__", ""):
+        frame = frame.f_back
+    if frame is None:
+        return []
+    from dy2st.transpiler import shipping
+
+    return shipping.texts_for(target)
+
+
+def _restore(function: Any, options: tuple[Any, ...], sources: list[list[str]], *instance: Any) -> Any:
+    if sources:
+        from dy2st.transpiler import shipping
+
+        shipping.receive(sources)
     *settings, training = options
     restored = StaticFunction(MethodType(function, *instance) if instance else function, *settings)
     restored._training = training
@@ -397,7 +415,7 @@ class StaticMethod(Generic[P, R]):
 
 
 @overload
-def to_static(
+def to_static(  # type: ignore[overload-overlap]
     target: AnyLayer, *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
 ) -> AnyLayer: ...
 
@@ -427,7 +445,7 @@ def to_static(
     if target is None:
         return functools.partial(to_static, **options)
     if isinstance(target, nn.Layer):
-        target.forward = to_static(target.forward, **options)  # type: ignore[method-assign]
+        target.forward = to_static(target.forward, **options)
         return target
     if isinstance(target, staticmethod | classmethod):
         return type(target)(to_static(target.__func__, **options))

@@ -18,6 +18,10 @@ VERSION = 1
 PROGRAM_FORMAT = "dy2st.program"
 MODEL_FORMAT = "dy2st.model"
 
+# What safetensors allows for its header, where a saved model keeps its JSON.
+MAX_JSON_BYTES = 100_000_000
+TOO_LARGE = f"the program is past the limit of {MAX_JSON_BYTES:,} bytes of JSON"
+
 _JSON_NAMES = {dict: "an object", list: "an array", str: "a string", int: "an integer", bool: "true or false"}
 
 

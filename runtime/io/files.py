@@ -2,7 +2,6 @@
 
 import errno
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ FilePath = str | os.PathLike[str]
 def replacing(path: FilePath, *, overwrite: bool = True) -> Iterator[Path]:
     """Give a temporary file to fill, which then takes the place of `path` in one step."""
     target = Path(os.path.realpath(path))
-    temporary = target.parent / f".dy2st-{secrets.token_hex(8)}.tmp"
+    temporary = target.parent / f".dy2st-{os.urandom(8).hex()}.tmp"
     if target.exists() and not overwrite:
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), os.fspath(path))
     if target.is_dir():

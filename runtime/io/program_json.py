@@ -8,7 +8,7 @@ from dy2st.runtime.io import attributes
 from dy2st.runtime.io.constants import CONTENT_KEYS, NDArray, decode_contents, encode_contents
 from dy2st.runtime.io.documents import Json, Malformed, expect, item, record, shown
 from dy2st.runtime.io.errors import ExportError, InvalidFile
-from dy2st.runtime.io.writes import verify_writes
+from dy2st.runtime.io.writes import written_inputs
 from dy2st.runtime.ir import Block, Op, Position, Program, Value, verify
 
 MAX_OPS = 500_000
@@ -153,5 +153,5 @@ def decode_program(part: Json, tensors: Mapping[str, NDArray]) -> Program:
         decoder.constant(constant, tensors)
     program = Program(decoder.block(entry["block"], 0))
     verify(program)
-    verify_writes(program)
+    written_inputs(program)
     return program

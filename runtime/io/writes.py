@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 from dy2st.runtime import ops
-from dy2st.runtime.autograd.markers import erase_markers
 from dy2st.runtime.ir import Block, InvalidProgram, Op, Program, Value
-from dy2st.runtime.passes import outside_states
 
 _NOT_AN_INPUT = "a write to the caller's array does not start from an input"
 
@@ -17,23 +15,15 @@ class Write(NamedTuple):
 
 
 def written_inputs(program: Program) -> dict[Value, Write]:
-    """Raises InvalidProgram if a write to the caller's memory could reach anything but one input.
+    """Raises InvalidProgram if a write to the caller's memory could reach anything but one input."""
+    from dy2st.runtime.passes import outside_states  # The passes are slow to import.
 
-    The program's gradient markers must have been erased.
-    """
     origins = {value: value for value in program.inputs}
     first: dict[Value, Op] = {}
     latest = _follow(program.block, origins, first)
     if not outside_states(program) <= origins.keys():
         raise InvalidProgram(_NOT_AN_INPUT)
     return {value: Write(op, latest.get(value)) for value, op in first.items()}
-
-
-def verify_writes(program: Program) -> None:
-    if any(op.attrs.get("outside") for op in program.block.walk()):
-        program = program.clone()
-        erase_markers(program)
-        written_inputs(program)
 
 
 def _follow(block: Block, origins: dict[Value, Value], first: dict[Value, Op]) -> dict[Value, Value | None]:
@@ -46,7 +36,7 @@ def _follow(block: Block, origins: dict[Value, Value], first: dict[Value, Op]) -
             origin = origins[op.result] = origins[op.operands[0]]
             first.setdefault(origin, op)
             latest[origin] = op.result
-        elif op.blocks:
+        elif op.primitive in (ops.if_op, ops.while_op):
             latest.update(_follow_nested(op, origins, first))
     return latest
 

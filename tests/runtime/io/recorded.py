@@ -48,6 +48,7 @@ def onnx_runner(model):
         arrays = [x if isinstance(x, list) else np.asarray(x) for x in inputs]
         return session.run(None, dict(zip(names, arrays, strict=True)))
 
+    run.names = names
     return run
 
 

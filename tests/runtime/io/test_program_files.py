@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dy2st.runtime import ops
+import dy2st.runtime as rt
+from dy2st.runtime import nn, ops, static
 from dy2st.runtime.backends import BACKENDS, compile_program
-from dy2st.runtime.io import ExportError, InvalidFile, deserialize_program, program_json, serialize_program
+from dy2st.runtime.io import ExportError, InvalidFile, program_json
 from dy2st.runtime.ir import BOOL, Block, Position, Program, constant
+from dy2st.runtime.static import deserialize_program, serialize_program
 from tests.runtime.io.recorded import SAMPLE_INPUTS, record, sample_eagerly, sample_program
 
 SAMPLE = Path(__file__).parent / "samples" / "program-v1.json"
@@ -71,6 +73,22 @@ def test_constants_keep_every_bit(path, array):
         array.tobytes(),
     )
     json.loads(path.read_text(), parse_constant=pytest.fail)
+
+
+def test_a_program_built_by_hand_keeps_its_parameters_and_draws(path):
+    layer, program = nn.Linear(3, 2), static.Program()
+    with static.program_guard(program):
+        y = layer(static.data("x", [None, 3]))
+        static.cond(y.sum() > 0, lambda: (y * rt.rand([2]), y), lambda: (-y, y + 1))
+    loaded = round_trip(program, path)
+    assert [op.name for op in loaded.block.walk()] == [op.name for op in program.block.walk()]
+    for sign in (100, -100):
+        results = []
+        for each in (program, loaded):
+            rt.seed(1)
+            fetched = next(op for op in each.global_block().ops if op.name == "if").results
+            results.append(static.Executor("numpy").run(each, {"x": np.full((1, 3), sign)}, fetched))
+        np.testing.assert_equal(*results)
 
 
 def test_readable_changes_only_the_layout(path):
