@@ -84,9 +84,13 @@ def require_rank(name: str, x: Array, *ranks: int) -> None:
         raise ValueError(f"{name} takes an input with {wanted} axes, got shape {ops.static_shape(x)}")
 
 
-def require_shape(x: Array, shape: Sequence[Array], message: str) -> None:
-    """Raise ValueError unless `x` has this shape; at run time for sizes that are known only then."""
-    if x.ndim != len(shape):
+def require_shape(shape: tuple[Array, ...], wanted: tuple[Array, ...], what: str, input: Array) -> None:
+    """Raise ValueError unless the shapes agree; at run time for sizes that are known only then."""
+    if recorder.get() is None and shape == wanted:
+        return
+    known = tuple(size if isinstance(size, int) else None for size in shape)
+    message = f"the shape {known} of {what} does not fit an input of shape {ops.static_shape(input)}"
+    if len(shape) != len(wanted):
         raise ValueError(message)
-    for size, wanted in zip(x.shape, shape, strict=True):
-        ops.check(size == wanted, error=ValueError, message=message)
+    for size, other in zip(shape, wanted, strict=True):
+        ops.check(size == other, error=ValueError, message=message)

@@ -39,10 +39,7 @@ def _pair(prediction: Array, target: Array) -> tuple[Any, Any]:
     """Broadcasting (N, 1) against (N,) would silently train on nonsense, so the shapes must agree."""
     prediction, target = as_floats(prediction), as_tensor(target)
     if target.ndim:
-        shapes = ops.static_shape(target), ops.static_shape(prediction)
-        require_shape(
-            target, prediction.shape, f"the target has shape {shapes[0]}, but the input {shapes[1]}"
-        )
+        require_shape(target.shape, prediction.shape, "the target", prediction)
     return prediction, target if target.dtype.kind == "f" else ops.astype(target, prediction.dtype)
 
 
@@ -99,20 +96,28 @@ def kl_div(input: Array, label: Array, reduction: str = "mean") -> Any:
     return _total(losses) / input.shape[0] if reduction == "batchmean" else _reduce(losses, reduction)
 
 
-@composite(lambda grad, out, scores, chosen, axis: ops.where(chosen, with_axes(grad, (axis,)), 0), None)
-def _pick(scores: Array, chosen: Array, axis: int) -> Array:
+@composite(lambda grad, out, scores, chosen, axes: ops.where(chosen, with_axes(grad, axes), 0), None)
+def _pick(scores: Array, chosen: Array, axes: tuple[int, ...]) -> Array:
     """A masked sum, where a gather would keep a back end from fusing the whole loss."""
-    return ops.reduce_sum(ops.where(chosen, scores, 0), axes=(axis,))
+    return ops.reduce_sum(ops.where(chosen, scores, 0), axes=axes)
 
 
 def _class_weights(weight: Array, scores: Array, axis: int) -> Array:
+    """Laid along the class axis."""
     weight = ops.astype(as_tensor(weight), scores.dtype)
-    require_shape(weight, [scores.shape[axis]], "there must be one weight for each class")
-    return weight
+    require_shape(weight.shape, (scores.shape[axis],), "the class weights", scores)
+    return _along(weight, scores, axis)
 
 
 def _along(vector: Array, scores: Array, axis: int) -> Array:
-    return with_axes(vector, range(1, scores.ndim - axis))
+    return vector if axis == scores.ndim - 1 else with_axes(vector, range(1, scores.ndim - axis))
+
+
+def _without_class_axis(labels: Array, scores: Array, axis: int) -> Array:
+    before, after = scores.shape[:axis], scores.shape[axis + 1 :]
+    is_column = labels.ndim == scores.ndim
+    require_shape(labels.shape, (*before, 1, *after) if is_column else before + after, "the labels", scores)
+    return ops.reshape(labels, before + after) if is_column else labels
 
 
 def _hard_loss(
@@ -125,32 +130,27 @@ def _hard_loss(
     smoothing: float,
     are_logs: bool,
 ) -> Any:
-    shape, classes = scores.shape, scores.shape[axis]
-    others, label_shape = (*shape[:axis], *shape[axis + 1 :]), labels.shape
-    message = (
-        f"labels of shape {ops.static_shape(labels)} do not fit an input of shape {ops.static_shape(scores)}"
-    )
-    if labels.ndim == scores.ndim:
-        require_shape(labels, (*shape[:axis], 1, *shape[axis + 1 :]), message)
-        labels = ops.reshape(labels, others)
-    require_shape(labels, others, message)
-    ids = as_ids(labels, classes, "labels", ignore_index)
+    classes = scores.shape[axis]
+    ids = as_ids(_without_class_axis(labels, scores, axis), classes, "labels", ignore_index)
     kept = ids != ignore_index
-    ids = ops.where(kept, ids, 0)
-    picked = _pick(scores, with_axes(ids, (axis,)) == _along(ops.iota(classes), scores, axis), axis=axis)
+    weights = ops.astype(kept, scores.dtype)
+    chosen = with_axes(ops.where(kept, ids, -1), (axis,)) == _along(ops.iota(classes), scores, axis)
+    if reduction == "mean" and are_logs and weight is None and not smoothing:
+        # The usual case needs no loss for each row.
+        return _pick(scores, chosen, axes=tuple(range(scores.ndim))) / -_total(weights)
+    picked = _pick(scores, chosen, axes=(axis,))
     if not are_logs:
         picked = ops.log(ops.where(kept, picked, 1))
-    weights = ops.astype(kept, scores.dtype)
     if weight is not None:
         weight = _class_weights(weight, scores, axis)
-        weights = ops.gather(weight, ids) * weights
+        weights = ops.reduce_sum(ops.where(chosen, weight, 0), axes=(axis,))
         picked = picked * weights
     if smoothing:
         logs = scores if are_logs else ops.log(scores)
-        spread = ops.reduce_sum(logs if weight is None else logs * _along(weight, scores, axis), axes=(axis,))
+        spread = ops.reduce_sum(logs if weight is None else logs * weight, axes=(axis,))
         picked = (1 - smoothing) * picked + smoothing / classes * spread
     losses = ops.where(kept, -picked, 0)
-    return ops.reshape(losses, label_shape) if reduction == "none" else _reduce(losses, reduction, weights)
+    return ops.reshape(losses, labels.shape) if reduction == "none" else _reduce(losses, reduction, weights)
 
 
 def cross_entropy(
@@ -179,7 +179,7 @@ def cross_entropy(
     if smoothing:
         shares = (1 - smoothing) * shares + smoothing / scores.shape[axis]
     if weight is not None:
-        shares = shares * _along(_class_weights(weight, scores, axis), scores, axis)
+        shares = shares * _class_weights(weight, scores, axis)
     return _reduce(-ops.reduce_sum(_weighted(shares, scores), axes=(axis,)), reduction)
 
 

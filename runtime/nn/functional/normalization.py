@@ -39,8 +39,7 @@ def _per_channel(values: Array, x: Array) -> Array:
     values = as_tensor(values)
     if x.ndim < 2:
         raise ValueError(f"expected a batch axis and a channel axis, got shape {ops.static_shape(x)}")
-    shapes = ops.static_shape(values), ops.static_shape(x)
-    require_shape(values, [x.shape[1]], f"{shapes[0]} values do not fit the channels of shape {shapes[1]}")
+    require_shape(values.shape, (x.shape[1],), "the values for each channel", x)
     return ops.reshape(values, [values.shape[0], *[1] * (x.ndim - 2)])
 
 
@@ -80,9 +79,9 @@ def batch_norm(
 
 def _trailing_axes(x: Array, normalized_shape: SizeLike) -> tuple[int, ...]:
     shape = arguments.sizes("normalized_shape", normalized_shape)
-    leading = x.shape[: max(x.ndim - len(shape), 0)]
-    require_shape(x, [*leading, *shape], f"an input of shape {ops.static_shape(x)} does not end in {shape}")
-    return tuple(range(len(leading), x.ndim))
+    first = max(x.ndim - len(shape), 0)
+    require_shape(shape, x.shape[first:], "the normalised axes", x)
+    return tuple(range(first, x.ndim))
 
 
 def layer_norm(
