@@ -3,9 +3,10 @@
 import time
 from typing import Any
 
-from dy2st.capture import effects, growth, tensors
+from dy2st.capture import effects, growth
 from dy2st.capture.cache import MISS, CacheEntry, Overflowed
 from dy2st.capture.errors import Reason, Refusal
+from dy2st.capture.gradient_results import TensorResults
 from dy2st.capture.guards import Guards
 from dy2st.capture.recipes import Recipe
 from dy2st.capture.session import current, end, require_all_links
@@ -43,7 +44,7 @@ def _backups() -> tuple[list[str], bool]:
     calls = (op for op in block.walk() if op.primitive is ops.host and op not in capture.write_notes)
     if any(op.has_effect() for op in calls):
         if growing := growth.fast_growing_op(block):
-            cause = "a loop that prints or draws also multiplies a Python int, which could outgrow 64 bits"
+            cause = "a loop multiplies a Python int, which could outgrow 64 bits after a print or draw"
             end(
                 Refusal(
                     Reason(growing.position, cause, "Start it as `np.int64`, or as a float."), final=False
@@ -67,29 +68,30 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
     capture = current()
     guards, program, constant = capture.guards, capture.recording.program, capture.guards.constant
     recipe = Recipe()
+    recipe.tensors = results = TensorResults(recipe)
     answer = recipe.expression(result)
     # Every value is made before the first write, since a value may be read from what is overwritten.
     writes = [
         f"{constant(place.apply)}({place.source.name}, {recipe.listed([*place.key, place.value])})"
         for place in capture.outside.written
     ]
-    tensors.finish(recipe)
+    results.finish()
     statements = recipe.statements()
     require_all_links()
     program.block.yields = recipe.values
     effects.drop_needless_notes(program.block)
     capture.inputs.finish()
     capture.outside.finish()
+    inputs = capture.inputs.inputs
     backups, can_rerun = _backups()
     started, token = time.perf_counter(), ops.recorder.set(None)
     try:
-        executable, run = tensors.compile_call(backend)
+        executable, run = results.compile(backend, ", ".join(given.expression for given in inputs))
     finally:
         ops.recorder.reset(token)
     seconds = time.perf_counter() - started
 
-    inputs = capture.inputs.inputs
-    running = [f"out = {constant(run)}({', '.join(given.expression for given in inputs)})"]
+    running = [run]
     if backups or any(op.primitive is ops.host for op in program.block.walk()):
         objects, saved = ", ".join(capture.runtime_objects), ", ".join(backups)
         running = [f"with {constant(effects.Frame)}([{objects}], [{saved}]):", *_indented(running)]

@@ -71,7 +71,9 @@ def joint_memory(*arrays: RealArray) -> tuple[RealArray, Hashable]:
     bounds = [byte_bounds(array) for array in arrays]
     low, high = min(start for start, _ in bounds), max(stop for _, stop in bounds)
     first = arrays[[start for start, _ in bounds].index(low)]
-    corner = np.flip(np.atleast_1d(first), [axis for axis, stride in enumerate(first.strides) if stride < 0])
+    corner = np.flip(
+        np.atleast_1d(first), tuple(axis for axis, stride in enumerate(first.strides) if stride < 0)
+    )
     flat = as_strided(corner, [(high - low) // first.itemsize], [first.itemsize])
     layout = tuple(
         (start - low, a.shape, a.strides, a.dtype, a.flags.writeable)
@@ -160,7 +162,7 @@ class Inputs:
         """Overlapping inputs are views of one input that covers them all."""
         flat, _ = joint_memory(*group)
         if id(group) not in self._groups:
-            self._groups[id(group)] = Input("", flat)
+            self._groups[id(group)] = Input(f"joint{len(self._groups)}", flat)
             self._storage(ArrayType(flat.shape, flat.dtype), source, self._groups[id(group)])
         low, high = ((bound - byte_bounds(flat)[0]) / flat.itemsize for bound in byte_bounds(real))
         step = 1 if real.flags.c_contiguous else real.strides[0] / flat.itemsize if real.ndim == 1 else 0
@@ -190,7 +192,7 @@ class Inputs:
             joint = guards.read(f"{guards.constant(joint_memory)}({members})", "overlapping arrays").name
             layout = guards.constant(joint_memory(*group)[1])
             guards.require(f"{joint}[1] == {layout}", "the arrays overlap in the same way")
-            self._groups[id(group)].expression = guards.read(f"{joint}[0]", "overlapping arrays").name
+            guards.read(f"{joint}[0]", "overlapping arrays", self._groups[id(group)].expression)
         # The program sees only a copy of an array with gaps, so it cannot check that one itself.
         for given in arrays:
             if given.copy_of is None:

@@ -60,13 +60,10 @@ def operate(op: Operator, *operands: Any) -> Any:
     kinds = list(map(python_type, operands))
     if kinds[0] is str and (result := texts.operate(name, *operands)) is not NotImplemented:
         return result
-    if (
-        kinds[0] in CONTAINERS
-        or issubclass(kinds[0], tuple)
-        or (name == "mul" and kinds[-1] in (list, tuple))
-    ):
-        if (result := _on_containers(op, name, *operands)) is not NotImplemented:
-            return result
+    is_repeat = name == "mul" and kinds[-1] in (list, tuple)
+    is_container = kinds[0] in CONTAINERS or issubclass(kinds[0], tuple) or is_repeat
+    if is_container and (result := _on_containers(op, name, *operands)) is not NotImplemented:
+        return result
     for_numpy = any(map(_is_numeric, operands))
     return containers.with_plain(
         operands, lambda own: calls.lifted(pure(op, *own)), for_numpy=for_numpy, compared=not for_numpy
@@ -182,9 +179,9 @@ def are_identical(a: Any, b: Any) -> Any:
         current().recording.links_mattered = True
         if (link := a.storage.links.get(b.storage)) is None:
             outside.tell_apart(np.empty(0))
-            if a.storage is b.storage and a.path == b.path and current().plan.exact_sites:
-                refuse("`is` compares arrays whose identity depends on the data", "Compare flags instead.")
-            return False
+            if a.storage is not b.storage or a.path != b.path:
+                return False
+            return not a.path or TracedNumber.of(ops.equal(wrap(identity_of(a)), wrap(identity_of(b))))
         if a.path or b.path or not link.whole:
             keep_references(link)
         return TracedNumber.of(ops.equal(wrap(identity_of(a.storage)), wrap(identity_of(b.storage))))

@@ -54,8 +54,10 @@ class Handling(_Watch):
 class Finalizing(_Watch):
     may_be_skipped = False
 
-    def begin(self) -> None:
+    def begin(self, may_exit: bool = False) -> None:
         self.may_be_skipped = bool(self.raisable())
+        if may_exit and self.may_be_skipped:
+            refuse("this `finally` could discard an error that only the data decides", TEST_FIRST)
         self.start = len(self.block.ops)
 
     def __exit__(self, *details: object) -> None:

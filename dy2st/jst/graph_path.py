@@ -44,8 +44,8 @@ Clause = Each | When | Element
 
 
 class Finalizer(Protocol):
-    def begin(self) -> None:
-        """Called first in the `finally` block."""
+    def begin(self, may_exit: bool = False) -> None:
+        """Called first in the `finally` block. If that `may_exit` by a jump, it discards any exception."""
 
 
 class GraphPath(Protocol):

@@ -11,7 +11,7 @@ ANY_ERROR = BaseException  # what a bare `except` catches; the user may have reb
 
 
 class _PlainFinalizer:
-    def begin(self) -> None:
+    def begin(self, may_exit: bool = False) -> None:
         """Plain Python has nothing to note."""
 
 

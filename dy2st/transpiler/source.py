@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 
+from dy2st.transpiler import shipping
 from dy2st.transpiler.compiling import compile_enclosed, enclose, renamed
 from dy2st.transpiler.errors import IS_ASYNC, SourceError
 from dy2st.transpiler.limits import check_length
@@ -54,6 +55,8 @@ def find_source(fn: FunctionType) -> Source:
 def _file_versions(fn: FunctionType) -> Iterator[list[str]]:
     """The cached text, which may outlive an edit; then the text now, which a reloaded module needs."""
     filename = fn.__code__.co_filename
+    if filename == shipping.UNNAMED_FILE:
+        yield from list(shipping.received)
     cached = linecache.getlines(filename, fn.__globals__)
     yield cached
     with suppress(OSError):

@@ -134,7 +134,7 @@ class PassThrough:
     def finalizing(self):
         return nullcontext(self)
 
-    def begin(self):
+    def begin(self, may_exit=False):
         pass
 
     def collect(self, kind, each):

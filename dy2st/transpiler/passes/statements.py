@@ -2,6 +2,7 @@
 
 import gast
 
+from dy2st.transpiler.jumps import Jumps
 from dy2st.transpiler.passes.base import StatementPass
 from dy2st.transpiler.scopes import is_outside
 from dy2st.transpiler.templates import STORE, assign, name, quote, thunk, tuple_of
@@ -35,7 +36,9 @@ class HookStatements(StatementPass):
         if not node.finalbody:
             return [node]
         finalizer = self.context.fresh("__finally")
-        node.finalbody[:0] = quote("FINALIZER.begin()", node.finalbody[0], FINALIZER=finalizer)
+        may_exit = Jumps(is_generator=False).out_of(node.finalbody)
+        begin = "FINALIZER.begin(may_exit=True)" if may_exit else "FINALIZER.begin()"
+        node.finalbody[:0] = quote(begin, node.finalbody[0], FINALIZER=finalizer)
         guard = self.call("finalizing", at=node.body[0])
         return quote(
             "with GUARD as FINALIZER: BODY", node.body[0], GUARD=guard, FINALIZER=finalizer, BODY=[node]
