@@ -3,9 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from dy2st.capture.decorator import to_static
 from dy2st.capture.errors import ConversionError, FallbackWarning
 from dy2st.capture.specs import InputSpec
-from dy2st.capture.static_function import StaticFunction, to_static
+from dy2st.capture.static_function import StaticFunction
 from dy2st.capture.switch import enable_to_static, enable_to_static_guard, not_to_static
 
 if TYPE_CHECKING:

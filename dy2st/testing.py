@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture.static_function import StaticFunction, StaticMethod, to_static
+from dy2st.capture.decorator import to_static
+from dy2st.capture.static_function import StaticFunction
+from dy2st.capture.static_method import StaticMethod
 from dy2st.capture.switch import enable_to_static_guard
 from dy2st.runtime import nn
 from dy2st.runtime.ops.random import STATE

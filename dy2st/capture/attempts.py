@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from dy2st import jst
-from dy2st.capture import calls, modes, session
+from dy2st.capture import calls, modes, session, tensors
 from dy2st.capture.errors import Reason, Refusal, Restart
 from dy2st.capture.facts import Facts
 from dy2st.capture.failures import end_unless_theirs
@@ -37,6 +37,8 @@ class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     training: bool = True
+    may_rerun_cleanups: bool = False
+    may_rerun_handlers: bool = False
 
 
 @dataclass
@@ -93,6 +95,7 @@ def _adopt_call(call: Call) -> tuple[Any, list[Any], dict[str, Any]]:
 def _attempt(capture: Capture, call: Call, finish: Callable[[Any], Made]) -> Outcome[Made]:
     session.active.set(capture)
     capture.outside, capture.inputs, capture.facts = Outside(capture), Inputs(capture), Facts()
+    tensors.start()
     switches = [switch.get() for switch in modes.SWITCHES]
     if not call.training:
         inference.set(True)
@@ -112,6 +115,7 @@ def _attempt(capture: Capture, call: Call, finish: Callable[[Any], Made]) -> Out
             return Outcome(capture.guards, error=error)
         jst.active.set(None)
         try:
+            tensors.end()
             return Outcome(capture.guards, made=finish(result))
         except Exception as error:
             end_unless_theirs(error)
@@ -157,6 +161,7 @@ def _hold_more_constant(plan: Plan, capture: Capture) -> bool:
 def capture_call(call: Call, variation: Variation, finish: Callable[[Any], Made]) -> Outcome[Made]:
     """`finish` is given the traced result, while the capture is still active."""
     plan, refused = Plan(replace(variation, used=set())), None
+    plan.may_rerun_cleanups, plan.may_rerun_handlers = call.may_rerun_cleanups, call.may_rerun_handlers
     with _deep_stack():
         for _ in range(MOST_ATTEMPTS):
             capture = Capture(plan, _start(call.target))

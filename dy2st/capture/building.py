@@ -3,17 +3,14 @@
 import time
 from typing import Any
 
-from dy2st.capture import effects, growth
-from dy2st.capture.cache import MISS, CacheEntry, Overflowed
-from dy2st.capture.errors import Reason, Refusal
+from dy2st.capture import effects, reruns
+from dy2st.capture.cache import MISS, CacheEntry, Unfinished
+from dy2st.capture.errors import Reason
 from dy2st.capture.gradient_results import TensorResults
 from dy2st.capture.guards import Guards
 from dy2st.capture.recipes import Recipe
-from dy2st.capture.session import current, end, require_all_links
+from dy2st.capture.session import current, require_all_links
 from dy2st.runtime import ops
-
-# In bytes. Larger arrays are saved only when an overflow is likely.
-LARGEST_ROUTINE_BACKUP = 16_384
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -37,33 +34,6 @@ def build_fallback(guards: Guards, reason: Reason) -> CacheEntry:
     return CacheEntry(enter, source, guards, reason=reason)
 
 
-def _backups() -> tuple[list[str], bool]:
-    """The arrays to save in case a Python int overflows, and whether the call can then be run again."""
-    capture = current()
-    block = capture.recording.program.block
-    calls = (op for op in block.walk() if op.primitive is ops.host and op not in capture.write_notes)
-    if any(op.has_effect() for op in calls):
-        if growing := growth.fast_growing_op(block):
-            cause = "a loop multiplies a Python int, which could outgrow 64 bits after a print or draw"
-            end(
-                Refusal(
-                    Reason(growing.position, cause, "Start it as `np.int64`, or as a float."), final=False
-                )
-            )
-        return [], False
-    written = [given for given in capture.inputs.inputs if given.storage and given.storage.was_written]
-    is_cheap = (
-        sum(given.real.nbytes for given in written) <= LARGEST_ROUTINE_BACKUP and not capture.uses_modes
-    )
-    if (
-        not written
-        or (is_cheap and growth.does_more_than_count(block))
-        or growth.fast_growing_op(block, even_if_reduced=True)
-    ):
-        return [given.expression for given in written], True
-    return [], False
-
-
 def build_entry(result: Any, backend: str) -> CacheEntry:
     capture = current()
     guards, program, constant = capture.guards, capture.recording.program, capture.guards.constant
@@ -83,7 +53,7 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
     capture.inputs.finish()
     capture.outside.finish()
     inputs = capture.inputs.inputs
-    backups, can_rerun = _backups()
+    errors, backups = reruns.provide()
     started, token = time.perf_counter(), ops.recorder.set(None)
     try:
         executable, run = results.compile(backend, ", ".join(given.expression for given in inputs))
@@ -93,13 +63,16 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
 
     running = [run]
     if backups or any(op.primitive is ops.host for op in program.block.walk()):
-        objects, saved = ", ".join(capture.runtime_objects), ", ".join(backups)
-        running = [f"with {constant(effects.Frame)}([{objects}], [{saved}]):", *_indented(running)]
+        objects, saved = ", ".join(capture.runtime_objects), ", ".join(backups or ())
+        running = [
+            f"with {constant(effects.Frame)}([{objects}], [{saved}], {constant(errors)}):",
+            *_indented(running),
+        ]
     running = [
         "try:",
         *_indented(running),
-        f"except {constant(ops.NumberRangeError)} as error:",
-        f"    raise {constant(Overflowed)}(error, {can_rerun}) from None",
+        f"except {constant(errors)} as error:",
+        f"    raise {constant(Unfinished)}(error, {constant(capture.error_reason)}, {backups is not None}) from None",
     ]
     copies = [given for given in inputs if given.copy_of and given.storage and given.storage.was_written]
     if copies:

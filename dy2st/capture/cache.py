@@ -18,11 +18,11 @@ MOST_ENTRIES = 64
 MISS: Any = object()
 
 
-class Overflowed(Exception):
-    """A Python number left the machine's range while a program ran."""
+class Unfinished(Exception):
+    """A program met an error that Python would have got past, or cleaned up after."""
 
-    def __init__(self, error: Exception, can_rerun: bool) -> None:
-        self.error, self.can_rerun = error, can_rerun
+    def __init__(self, error: Exception, reason: Reason | None, can_rerun: bool) -> None:
+        self.error, self.reason, self.can_rerun = error, reason, can_rerun
 
 
 @dataclass(eq=False)

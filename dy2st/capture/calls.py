@@ -36,7 +36,8 @@ from dy2st.capture.failures import native, pure
 from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import DICT_VIEWS
-from dy2st.capture.static_function import StaticFunction, StaticMethod
+from dy2st.capture.static_function import StaticFunction
+from dy2st.capture.static_method import StaticMethod
 from dy2st.capture.values import ABSENT, CONTAINERS, Choice, is_atom, python_type, same_kind_tuple
 from dy2st.runtime import ops
 from dy2st.runtime.numpy import dispatch

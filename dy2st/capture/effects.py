@@ -7,7 +7,7 @@ made until then must stand, so each one also leaves a note, unless nothing after
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from dy2st.capture import recipes
 from dy2st.capture.session import active, current, is_users
 from dy2st.runtime import ops
+from dy2st.runtime.autograd.building import blocks_in
 from dy2st.runtime.ir import Block, Op, Position, Type, constant
 from dy2st.runtime.tracing import current_scope, wrap
 
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 class Frame:
     """What the ops of one running call share."""
 
-    def __init__(self, objects: list[Any], written_arrays: Sequence[Any]) -> None:
-        self.objects = objects
+    def __init__(self, objects: list[Any], written_arrays: Sequence[Any], undone_by: type[Exception]) -> None:
+        self.objects, self.undone_by = objects, undone_by
         self.notes: dict[Any, tuple[Any, ...]] = {}
         self.backups = [(array, array.copy()) for array in written_arrays]
 
@@ -37,7 +38,7 @@ class Frame:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         running.reset(self.token)
-        if isinstance(error, ops.NumberRangeError):
+        if isinstance(error, self.undone_by):
             for array, backup in self.backups:
                 array[...] = backup
         elif error is not None:
@@ -134,27 +135,45 @@ def note_write(place: Place, appended: Sequence[Any] | None = None) -> None:
     """Note the place's whole value, or just some items that were appended to it."""
     key, value = (f"place {id(place)}", place.value) if appended is None else (None, list(appended))
     args = key, place.apply, _Reference(place.source.name), *place.key, value
-    current().write_notes.add(_emit_call(_note, args, for_display=False, types=()))
+    note = _emit_call(_note, args, for_display=False, types=())
+    current().write_notes[note] = key, key is not None and value is place.initial()
 
 
 def may_raise(op: Op) -> set[type[BaseException]]:
     return op.raises() - {ops.NumberRangeError}
 
 
-def drop_needless_notes(block: Block, raises_later: bool = False) -> None:
+def _drop_unseen_notes(block: Block, raises_later: bool, overwritten: set[Hashable]) -> None:
+    """No error sees a note if nothing raises after it, or only after the next note of its place."""
     notes, kept = current().write_notes, []
     for op in reversed(block.ops):
         raises = bool(may_raise(op))
+        repeats = raises and op.primitive is ops.while_op
         for nested in op.blocks:
-            drop_needless_notes(nested, raises_later or (raises and op.primitive is ops.while_op))
-        if raises_later or op not in notes:
+            _drop_unseen_notes(nested, raises_later or repeats, set() if repeats else set(overwritten))
+        if op not in notes or (raises_later and notes[op][0] not in overwritten):
             kept.append(op)
-        raises_later |= raises
+        if op in notes and notes[op][0] is not None:
+            overwritten.add(notes[op][0])
+        if raises:
+            raises_later, overwritten = True, set()
     block.ops = kept[::-1]
+
+
+def drop_needless_notes(block: Block) -> None:
+    _drop_unseen_notes(block, False, set())
+    notes = current().write_notes
+    changed = {notes[op][0] for op in block.walk() if op in notes and not notes[op][1]}
+    for each in blocks_in(block):
+        each.ops = [op for op in each.ops if op not in notes or notes[op][0] in changed]
 
 
 def _raise(error: BaseException) -> None:
     raise error
+
+
+def is_raise(op: Op) -> bool:
+    return op in current().raises
 
 
 def emit_raise(error: Exception) -> None:
@@ -170,6 +189,7 @@ def emit_raise(error: Exception) -> None:
     else:
         op = _emit_call(_raise, (error,), for_display=False, types=(), errors=(kind,))
     op.position = position
+    current().raises.add(op)
 
 
 def _origin(error: BaseException) -> Position | None:

@@ -5,7 +5,9 @@ from collections import Counter
 from typing import Any
 
 from dy2st.capture.cache import CacheEntry
-from dy2st.capture.static_function import StaticFunction, StaticMethod, to_static
+from dy2st.capture.decorator import to_static
+from dy2st.capture.static_function import StaticFunction
+from dy2st.capture.static_method import StaticMethod
 from dy2st.runtime import nn
 
 MOST_LISTED_GUARDS = 60

@@ -13,8 +13,8 @@ import numpy as np
 
 from dy2st.capture.errors import ConversionError, Reason, Refusal, Restart
 from dy2st.capture.guards import Guards, Source
-from dy2st.runtime.ir import Op, Position
-from dy2st.runtime.tracing import Link, Recording, TracedArray
+from dy2st.runtime.ir import Op, Position, constant
+from dy2st.runtime.tracing import Link, Recording, Storage, TracedArray
 from dy2st.transpiler import is_converted
 
 if TYPE_CHECKING:
@@ -41,6 +41,9 @@ class Plan:
     unrolled_sites: set[Hashable] = field(default_factory=set)
     prefer_unrolling: bool = False
     keep_all_links: bool = False
+    # Whether an error inside a `finally` or `with`, and inside an `except`, may be left to Python.
+    may_rerun_cleanups: bool = False
+    may_rerun_handlers: bool = False
 
 
 class _Recording(Recording):
@@ -60,6 +63,8 @@ class Capture:
         self.start = start
         self.guards = Guards()
         self.recording = _Recording(locate=self.position)
+        # A Run's holder is linked with this if its items may be views of one array.
+        self.overlapping = Storage(constant(False), self.recording.root)
         # Objects of the user's classes that were made during this capture, by id.
         self.instances: dict[int, Any] = {}
         # Containers that a list of run-time length holds by value, so that they must not change.
@@ -74,7 +79,11 @@ class Capture:
         self.uses_modes = False
         self.loop_hints: dict[Hashable, Any] = {}
         # Ops that note a write to outside state, in case the program raises before it ends.
-        self.write_notes: set[Op] = set()
+        # Each comes with the place that it overwrites, if any, and whether it restores what was there.
+        self.write_notes: dict[Op, tuple[Hashable, bool]] = {}
+        self.raises: set[Op] = set()
+        # Set if Python must run the call again whenever an op raises.
+        self.error_reason: Reason | None = None
         # Expressions, in the guards' variables, for the objects that ops use at run time.
         self.runtime_objects: dict[str, int] = {}
 

@@ -20,7 +20,9 @@ from dy2st.capture.templates import (
     Viewed,
     take_apart,
 )
+from dy2st.capture.tensor_values import is_whole
 from dy2st.capture.values import ABSENT, Choice, Run, run_of
+from dy2st.capture.views import collapsed_operands
 from dy2st.jst import NO_VALUE
 from dy2st.runtime import ops
 from dy2st.runtime.ir import BOOL, Value, constant
@@ -54,13 +56,12 @@ EMPTY = Slot(None)
 MOST_LINKS_BY_DEFAULT = 16
 
 
-def identity_of(storage: Storage) -> Value:
-    if storage.identity is None:
-        trip, fresh = storage.scope.trip_identity(), current().recording.fresh_identity()
-        storage.identity = (
-            fresh if trip.constant is not None else storage.scope.emit(ops.add, [trip, fresh]).result
-        )
-    return storage.identity
+def identity_of(made: Storage | TracedArray) -> Value:
+    """Tells a whole array, given by its storage, or a view from every other ndarray object."""
+    if made.identity is None:
+        trip, fresh = made.scope.trip_identity(), current().recording.fresh_identity()
+        made.identity = fresh if trip.constant is not None else made.scope.emit(ops.add, [trip, fresh]).result
+    return made.identity
 
 
 def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
@@ -74,11 +75,14 @@ def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
         case Scalar():
             return [Slot(value_of(value))]
         case Copied():
-            whole = not value.path
-            identity = identity_of(value.storage) if whole else constant(0, np.int64)
+            whole = is_whole(value.path)
+            identity = identity_of(value.storage if whole else value)
             return [Slot(value.value, (Source(value.storage, whole),)), Slot(identity)]
         case Viewed():
-            return [Slot(operand) for operand in value.operands]
+            operands = (
+                value.operands if template.path == value.path else collapsed_operands(value, template.path)
+            )
+            return [*map(Slot, operands), Slot(identity_of(value))]
         case Repeated():
             run = recast(meeting, value, template.item)
             run.holder.note_read()
@@ -205,7 +209,9 @@ class Rebuilder:
             case Scalar():
                 return TracedNumber.of(wrap(values[0])) if template.is_python else wrap(values[0])
             case Viewed():
-                return TracedArray(template.storage, template.path, values)
+                view = TracedArray(template.storage, template.path, values[:-1])
+                view.identity = values[-1] if values else None
+                return view
             case Copied():
                 storage = Storage(values[0], scope, c_ordered=template.c_ordered)
                 storage.writeable, storage.identity = template.writeable, values[1]
@@ -239,8 +245,23 @@ def item_values(meeting: Meeting, template: Template, item: Any, holder: Storage
     for slot, type in zip(flatten(meeting, template, item), template.types, strict=True):
         values.append(slot.value or current_scope().filler(type))
         for storage, whole in slot.sources:
-            holder.inherit(storage, Link(frozenset([meeting.site]), whole))
+            link = Link(frozenset([meeting.site]), whole)
+            _note_overlap(holder, storage, link)
+            holder.inherit(storage, link)
     return values
+
+
+def _note_overlap(holder: Storage, storage: Storage, link: Link) -> None:
+    """Items of one Run may overlap if the memory is there already, or if later trips may add it again."""
+    scope = current_scope()
+    while scope.parent is not None and not isinstance(scope, LoopScope):
+        scope = scope.parent
+    is_older = scope.parent is not None and storage.scope.block in scope.parent.visible
+    earlier = holder.links.get(storage)
+    if earlier or is_older:
+        link = link.then(earlier or link)
+        if not link.whole:
+            holder.link(current().overlapping, link)
 
 
 def _new_lists(template: Template, rows: Sequence[Sequence[Value]]) -> tuple[Value, ...]:
@@ -269,6 +290,7 @@ def recast(meeting: Meeting, contents: Contents, template: Template) -> Run:
         return run
     holder, empty = next_holder(run), _new_lists(template, [])
     body = LoopScope(current_scope())
+    meeting.keeps_references = True  # Items that another site passed by reference must stay so.
     with body.entered():
         carried = [body.carry(items.type) for items in empty]
         row = item_values(meeting, template, item_at(run, body.trip), holder)
@@ -294,7 +316,7 @@ def _links_to_follow(storage: Storage) -> list[tuple[Storage, Link]]:
     if len(links) <= MOST_LINKS_BY_DEFAULT or capture.plan.keep_all_links:
         return links
     capture.dropped_links = True
-    return [(other, link) for other, link in links if other.outside]
+    return [(other, link) for other, link in links if other.outside or other is capture.overlapping]
 
 
 class Sharing:
@@ -303,6 +325,7 @@ class Sharing:
     def __init__(self, meeting: Meeting) -> None:
         self.meeting = meeting
         self.links: dict[tuple[int, Storage | int], Link] = {}
+        self.is_new = True
 
     def _note(self, hole: int, other: Storage | int, link: Link) -> bool:
         known = self.links.get((hole, other))
@@ -311,7 +334,7 @@ class Sharing:
 
     def add_path(self, slots: Sequence[Slot]) -> bool:
         """Take in what one path leaves in the holes, and tell whether any of it is news."""
-        site = frozenset([self.meeting.site])
+        site, self.is_new = frozenset([self.meeting.site]), False
         holes_of: dict[Storage, list[tuple[int, bool]]] = {}
         for hole, slot in enumerate(slots):
             for storage, whole in slot.sources:

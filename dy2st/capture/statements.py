@@ -1,7 +1,7 @@
 """`try`, `with`, `raise` and `import`.
 
-A program cannot catch what its ops raise. So a handler, a `finally` or an `__exit__` that could matter
-when the data makes an op raise ends the capture.
+A program cannot catch what its ops raise. Where a handler, a `finally` or an `__exit__` could matter when
+the data makes an op raise, such a call is left to Python.
 """
 
 from __future__ import annotations
@@ -11,13 +11,11 @@ import sys
 from collections.abc import Callable
 from typing import Any, Self
 
-from dy2st.capture import attributes, calls, effects, tensors
+from dy2st.capture import attributes, calls, effects, reruns, tensors
 from dy2st.capture.session import current, refuse
 from dy2st.capture.values import Choice, python_type
 from dy2st.runtime.ir import Op
 from dy2st.runtime.tracing import current_scope
-
-TEST_FIRST = "Test for the condition with `if` instead."
 
 
 class _Watch:
@@ -48,7 +46,8 @@ class Handling(_Watch):
             if any(
                 issubclass(error, kind) or issubclass(kind, error) for kind in _flattened(self.types_fn())
             ):
-                refuse(f"this `try` could catch a {error.__name__} that only the data decides", TEST_FIRST)
+                cause = f"this `try` could catch an error that only the data decides: {error.__name__}"
+                reruns.rerun_on_error(cause, is_handled=True)
 
 
 class Finalizing(_Watch):
@@ -57,12 +56,15 @@ class Finalizing(_Watch):
     def begin(self, may_exit: bool = False) -> None:
         self.may_be_skipped = bool(self.raisable())
         if may_exit and self.may_be_skipped:
-            refuse("this `finally` could discard an error that only the data decides", TEST_FIRST)
+            reruns.rerun_on_error(
+                "this `finally` could discard an error that only the data decides", is_handled=True
+            )
         self.start = len(self.block.ops)
 
     def __exit__(self, *details: object) -> None:
         if self.may_be_skipped and any(op.has_effect() or effects.may_raise(op) for op in self.recorded()):
-            refuse("this `finally` has effects, and the data could make the code before it raise", TEST_FIRST)
+            cause = "this `finally` has effects, and the data could make the code before it raise"
+            reruns.rerun_on_error(cause, is_handled=False)
 
 
 class Managed(_Watch):
@@ -86,7 +88,8 @@ class Managed(_Watch):
         if current().ending is not None:
             return False
         if self.raisable() and type(self.manager) is not contextlib.nullcontext:
-            refuse("the data could make the code in this `with` raise, and its manager would have to run")
+            cause = "the data could make the code in this `with` raise, and its manager would have to run"
+            reruns.rerun_on_error(cause, is_handled=type(self.manager) is contextlib.suppress)
         suppressed = self.leave(kind, error, traceback)
         return error is not None and calls.call(bool, suppressed) is True
 

@@ -1,4 +1,4 @@
-"""The decorator, and what it returns."""
+"""What `to_static` returns: it picks a program for each call, captures a new one, or falls back."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from collections.abc import Callable
 from types import FrameType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from dy2st.capture.cache import MISS, CacheEntry, Overflowed, ProgramCache
+from dy2st.capture.cache import MISS, CacheEntry, ProgramCache, Unfinished
 from dy2st.capture.errors import FallbackWarning, Reason, show_users_line
-from dy2st.capture.signatures import signature_of
 from dy2st.capture.progress import showing_progress
+from dy2st.capture.signatures import signature_of
 from dy2st.capture.specs import as_specs, check_arguments
+from dy2st.capture.static_method import StaticMethod
 from dy2st.capture.switch import OWN, setting, use_backend
 from dy2st.runtime import nn, ops
-from dy2st.runtime.backends import check_backend
 from dy2st.runtime.nn.mode import inference
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
-AnyLayer = TypeVar("AnyLayer", bound="nn.Layer")
 
 logger = logging.getLogger("dy2st")
 
@@ -73,12 +72,16 @@ class StaticFunction(Generic[P, R]):
         try:
             result: R = self._enter(args, kwargs)
             return result if result is not MISS else self._call_slowly(args, kwargs)
-        except Overflowed as overflowed:
-            reason = self._explain_overflow(overflowed)
+        except Unfinished as stopped:
+            unfinished = stopped
         except BaseException as error:
             show_users_line(error)
             raise
-        return self._fall_back(reason, args, kwargs)  # type: ignore[no-any-return]
+        try:
+            return self._rerun(unfinished, args, kwargs)  # type: ignore[no-any-return]
+        except BaseException as error:
+            show_users_line(error)
+            raise
 
     def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if setting.get().backend is None or ops.recorder.get() is not None:
@@ -142,7 +145,14 @@ class StaticFunction(Generic[P, R]):
         if self.program_cache.entries:
             logger.info("capturing %s again: %s", self._name, why)
         started, self._last_why = time.perf_counter(), why
-        call = attempts.Call(self._target, args, kwargs, self._training)
+        call = attempts.Call(
+            self._target,
+            args,
+            kwargs,
+            self._training,
+            may_rerun_cleanups=True,
+            may_rerun_handlers=not self.full_graph,
+        )
         backend = self.backend if setting.get().backend == OWN else str(setting.get().backend)
         finish = functools.partial(building.build_entry, backend=backend)
         with showing_progress(self._name):
@@ -192,13 +202,19 @@ class StaticFunction(Generic[P, R]):
     def _name(self) -> str:
         return getattr(self, "__qualname__", type(self._target).__name__)
 
-    def _explain_overflow(self, overflowed: Overflowed) -> Reason:
-        position = getattr(overflowed.error, "dy2st_position", None)
-        reason = Reason(position, str(overflowed.error), "Use NumPy numbers there, or turn conversion off.")
-        if not overflowed.can_rerun:
+    def _rerun(self, unfinished: Unfinished, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        error = unfinished.error
+        if unfinished.reason is not None and not isinstance(error, ops.NumberRangeError):
+            # Usually this raises the same error, after the cleaning up that the program lacks.
+            result = self._run_eagerly(args, kwargs)
+            self._warn(unfinished.reason)
+            return result
+        position = getattr(error, "dy2st_position", None)
+        reason = Reason(position, str(error), "Use NumPy numbers there, or turn conversion off.")
+        if not unfinished.can_rerun:
             after = f"{reason.cause}, after the program had begun to print, draw or write to arrays"
-            raise reason.error_type(reason._replace(cause=after)) from None
-        return reason
+            raise reason.error_type(str(reason._replace(cause=after)))
+        return self._fall_back(reason, args, kwargs)
 
     def _fall_back(self, reason: Reason, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.full_graph or issubclass(reason.error_type, ValueError):
@@ -353,105 +369,3 @@ def _outside_level() -> int:
     while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("dy2st."):
         frame, level = frame.f_back, level + 1
     return level
-
-
-class StaticMethod(Generic[P, R]):
-    """A StaticFunction read through an instance. All instances share its programs."""
-
-    __slots__ = ("__func__", "__self__")
-
-    def __init__(self, function: StaticFunction[Any, R], instance: Any) -> None:
-        self.__func__, self.__self__ = function, instance
-
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.__func__(self.__self__, *args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__func__, name)
-
-    def __eq__(self, other: object) -> bool:
-        same_function = isinstance(other, StaticMethod) and other.__func__ is self.__func__
-        return same_function and other.__self__ is self.__self__  # type: ignore[attr-defined]
-
-    def __hash__(self) -> int:
-        return hash((self.__func__, id(self.__self__)))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self.__self__, self.__func__.__name__)
-
-    @property
-    def __doc__(self) -> str | None:  # type: ignore[override]
-        return self.__func__.__doc__
-
-    @property
-    def __wrapped__(self) -> Callable[P, R]:
-        return self.dygraph_function
-
-    @property
-    def dygraph_function(self) -> Callable[P, R]:
-        return MethodType(self.__func__.dygraph_function, self.__self__)
-
-    @property
-    def _layer(self) -> nn.Layer | None:
-        return self.__self__ if isinstance(self.__self__, nn.Layer) else None
-
-    @property
-    def training(self) -> bool:
-        return self.__func__.training if self._layer is None else self._layer.training
-
-    def entry_for(self, *args: Any, **kwargs: Any) -> CacheEntry:
-        return self.__func__.entry_for(self.__self__, *args, **kwargs)
-
-    def get_program(self, *args: Any, **kwargs: Any) -> Program:
-        return self.__func__.get_program(self.__self__, *args, **kwargs)
-
-    def train(self) -> Self:
-        self.__func__._switch(True, self._layer)
-        return self
-
-    def eval(self) -> Self:
-        self.__func__._switch(False, self._layer)
-        return self
-
-
-@overload
-def to_static(  # type: ignore[overload-overlap]
-    target: AnyLayer, *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
-) -> AnyLayer: ...
-
-
-@overload
-def to_static(
-    target: Callable[P, R], *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
-) -> StaticFunction[P, R]: ...
-
-
-@overload
-def to_static(
-    target: None = None, *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
-) -> Callable[[Callable[P, R]], StaticFunction[P, R]]: ...
-
-
-def to_static(
-    target: Any = None, *, input_spec: Any = None, full_graph: bool = False, backend: str = "native"
-) -> Any:
-    """Run a function, a method or a Layer as compiled programs that do what it does.
-
-    What cannot be captured runs eagerly with one FallbackWarning, or raises ConversionError if
-    `full_graph` is set. `backend` is "native" or "numpy". `input_spec` fixes the arguments' types.
-    """
-    check_backend(backend)
-    options: dict[str, Any] = {"input_spec": input_spec, "full_graph": full_graph, "backend": backend}
-    if target is None:
-        return functools.partial(to_static, **options)
-    if isinstance(target, nn.Layer):
-        target.forward = to_static(target.forward, **options)
-        return target
-    if isinstance(target, staticmethod | classmethod):
-        return type(target)(to_static(target.__func__, **options))
-    if isinstance(target, type) or not callable(target):
-        raise TypeError(f"to_static takes a function, a method or a Layer, not {target!r}")
-    if isinstance(target, StaticFunction | StaticMethod):
-        options["input_spec"] = target.input_spec if input_spec is None else input_spec
-        target = target.dygraph_function
-    return StaticFunction(target, **options)

@@ -19,9 +19,10 @@ from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import Contents, contents_of, fill, is_mutable
 from dy2st.capture.values import ABSENT, NUMBERS, Choice, Run, Text, TracedRange, is_atom
+from dy2st.capture.views import collapsed_path
 from dy2st.jst import NO_VALUE, UndefinedVar
 from dy2st.runtime import ops
-from dy2st.runtime.ir import INDEX, ArrayType, ListType, Type
+from dy2st.runtime.ir import INDEX, ArrayType, ListType, Type, Value
 from dy2st.runtime.ir import join as join_types
 from dy2st.runtime.tracing import Scope, Storage, TracedArray, TracedNumber
 from dy2st.runtime.tracing.layout import is_contiguous
@@ -85,10 +86,12 @@ class Viewed(Template):
 
     storage: Storage
     path: ops.Path
+    operand_types: tuple[Type, ...]
 
     @property
     def types(self) -> tuple[Type, ...]:
-        return (INDEX,) * sum(step.operand_count for step in self.path)
+        """The view's operands, and then its identity."""
+        return self.operand_types + (INDEX,) * bool(self.path)
 
 
 @dataclass(frozen=True)
@@ -214,6 +217,8 @@ class Meeting:
     holders: dict[int, Any]
     # Items of a Run outlive any scope, so they keep no traced value as a Known.
     for_items: bool = False
+    # Arrays that the scope can see pass by reference, whatever the site.
+    keeps_references: bool = False
     _fresh: set[int] = field(default_factory=set)
 
     def items(self) -> Meeting:
@@ -249,11 +254,12 @@ class Meeting:
                 value.tag if isinstance(value, Choice) else value.value
             )
         if isinstance(value, TracedArray):
-            return (
-                not self.for_items and self._sees_storage(value) and all(map(self.scope.sees, value.operands))
-            )
+            needed = (*value.operands, *filter(None, [value.identity]))
+            is_older = value.scope.block in self.scope.visible and all(map(self.scope.sees, needed))
+            return not self.for_items and is_older
         if tensor_values.is_tensor(value):
-            return all(map(self._sees, tensor_values.take_apart(value)[1]))
+            is_older = value._home is None or value._home.block in self.scope.visible
+            return is_older and all(map(self._sees, tensor_values.take_apart(value)[1]))
         if type(value) in NUMBERS or isinstance(value, np.generic):
             return not self.for_items
         return id(value) in self.holders or take_apart(value) is None
@@ -267,13 +273,18 @@ class Meeting:
         if isinstance(value, TracedNumber) or (kind in NUMBERS and (kind is not int or abs(value) < 2**63)):
             return Scalar(DTYPES[getattr(value, "python_type", kind)], is_python=True)
         if isinstance(value, TracedArray) and not value.is_scalar:
-            if self.site in current().plan.exact_sites and self._sees_storage(value):
-                return Viewed(value.storage, value.path)
+            is_exact = self.keeps_references or self.site in current().plan.exact_sites
+            if is_exact and self._sees_storage(value):
+                if (path := collapsed_path(value)) is not None:
+                    return Viewed(value.storage, path, (INDEX,) * path[0].operand_count)
+                return Viewed(value.storage, value.path, tuple(x.type for x in value.operands))
             c_ordered = value.ndim < 2 or (value.storage.c_ordered and is_contiguous(value))
             # A write to an outside array makes us trace again by reference, which checks it there.
             return Copied(value.type, c_ordered, value.writeable or value.storage.outside)
         if isinstance(value, TracedArray | np.generic) and holds_numbers(value.dtype):
             return Scalar(value.dtype, is_python=False)
+        if tensor_values.is_tensor(value) and self.site in current().plan.exact_sites and self._sees(value):
+            return Known(value)
         if kind is Choice:
             return reduce(self.join, [self.describe(alternative) for alternative in value.alternatives])
         parts = None if id(value) in self.holders else take_apart(value)
@@ -351,7 +362,8 @@ class Meeting:
         if type(template) is Known:
             return self.describe_all([template.value])[0]
         if type(template) is Viewed and template.storage.scope.block not in self.scope.visible:
-            refuse("a list whose length depends on the data holds views of an array", SIMPLIFY_IT)
+            operands = [Value(INDEX) for step in template.path for _ in range(step.operand_count)]
+            return self.opened(TracedArray(template.storage, template.path, operands))
         if type(template) is Either:
             return reduce(self.join, map(self.loosened, template.members))
         if type(template) is Node:

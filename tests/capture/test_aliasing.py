@@ -140,3 +140,15 @@ def test_a_long_chain_of_merges_still_sees_a_write(tmp_path):
     namespace = {}
     exec(compile(path.read_text(), str(path), "exec"), namespace)
     assert_captured(namespace["chain"], "numpy")
+
+
+def test_a_view_that_a_loop_keeps_slicing(backend):
+    def trim(grid):
+        while len(grid) > 1 and grid[0, -1] < 50:
+            grid = grid[1:][:, -3:]
+        grid[-1][1:][0] = 77
+        return grid
+
+    assert_captured(
+        trim, backend, [np.array(VECTORS * 2), -np.array(VECTORS * 2), np.array(VECTORS[::-1] * 2)]
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dy2st import ConversionError, FallbackWarning, not_to_static, to_static
-from tests.capture.oracle import VECTORS, assert_equal, observe
+from tests.capture.oracle import VECTORS, assert_captured, assert_equal, observe
 
 
 def reads_the_clock(x):
@@ -155,3 +155,35 @@ def test_a_users_error_shows_their_line_and_both_shapes(fn, backend):
     frames = traceback.extract_tb(caught.tb)
     assert [frame.filename for frame in frames] == [__file__, __file__]
     assert frames[-1].lineno == fn.__code__.co_firstlineno + 1
+
+
+def test_cleanup_runs_once_whether_or_not_the_data_raises(backend):
+    class Counted:
+        def __init__(self, log):
+            self.log = log
+
+        def __enter__(self):
+            self.log.append("enter")
+
+        def __exit__(self, kind, *details):
+            self.log.append(kind)
+
+    def guarded(x, log):
+        try:
+            with Counted(log):
+                x += 1
+                if x[0] <= 0:
+                    raise ValueError(f"{x[0]} is too small")
+                return x[int(x[0])]
+        finally:
+            log.append("done")
+            x *= 2
+
+    assert_captured(guarded, backend, [(x, []) for x in VECTORS])
+
+
+def test_a_handler_costs_nothing_until_its_error_happens(backend):
+    static = to_static(catches_a_bad_index, backend=backend)
+    with warnings.catch_warnings(action="error", category=FallbackWarning):
+        assert static(VECTORS[0]) == VECTORS[0][1]
+    assert len(static.program_cache) == 1
