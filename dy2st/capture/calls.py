@@ -150,7 +150,11 @@ def _refuse_opaque(function: Any) -> NoReturn:
 
 def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     def run(own: tuple[Any, ...]) -> Any:
-        return dispatch.call(function, own[0], dict(zip(kwargs, own[1], strict=True)))
+        try:
+            return dispatch.call(function, own[0], dict(zip(kwargs, own[1], strict=True)))
+        except dispatch.TwoResults as results:
+            test, first, second = results.test, results.first, results.second
+        return branches.branch(test, lambda: first, lambda: second)
 
     return containers.with_plain((args, tuple(kwargs.values())), run, for_numpy=True)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from types import BuiltinFunctionType, FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,16 +30,20 @@ from dy2st.runtime.ir import Value
 from dy2st.runtime.tracing import Storage, TracedArray, TracedNumber, current_scope
 from dy2st.transpiler import is_converted
 
+if TYPE_CHECKING:
+    from dy2st.capture.gradient_results import TensorResults
+
 
 def _view(base: Any, path: ops.Path, *operands: Any) -> Any:
     for primitive, own, attrs in ops.path_steps(path, operands):
-        base = primitive.kernel(base, *own, **attrs)
+        is_part = primitive in (ops.real, ops.imag)  # Their kernels copy.
+        base = getattr(base, primitive.name) if is_part else primitive.kernel(base, *own, **attrs)
     return base
 
 
 def _shared(known: dict[int, Any], identity: Any, array: Any) -> Any:
     """Arrays that were one object in Python come back as one."""
-    return known.setdefault(int(identity), array) if identity else array
+    return known.setdefault(int(identity), array)
 
 
 def _blank(kind: type, *args: Any) -> Any:
@@ -62,7 +66,10 @@ class Recipe:
         self._made: dict[int, tuple[str, Any]] = {}
         self._storages: dict[Storage, str] = {}
         self._holders: list[Storage] = []
+        self._views: list[TracedArray] = []
         self._counter = itertools.count()
+        # Puts Tensors on the caller's tape. Copies for use within the call need none.
+        self.tensors: TensorResults | None = None
 
     def output(self, value: Value) -> str:
         if value not in self._names:
@@ -195,7 +202,9 @@ class Recipe:
         if not array.path:
             return base
         operands = "".join(f", {self.output(operand)}" for operand in array.operands)
-        return f"{self.constant(_view)}({base}, {self.constant(array.path)}{operands})"
+        self._views.append(array)
+        view = f"{self.constant(_view)}({base}, {self.constant(array.path)}{operands})"
+        return self._sharing(identity_of(array), view)
 
     def _base(self, storage: Storage) -> str:
         if given := self.capture.inputs.by_storage.get(storage):
@@ -218,6 +227,9 @@ class Recipe:
         self.capture.recording.links_mattered |= sum(storage.was_linked for storage in leaving) > 1
         outside: dict[Storage, None] = {}
         compared = set()
+        for holder in self._holders:
+            if overlap := holder.links.get(self.capture.overlapping):
+                keep_references(overlap)
         for storage in [*self._storages, *self._holders]:
             for other, link in storage.links.items():
                 if other.outside or other in leaving:
@@ -225,8 +237,14 @@ class Recipe:
                         keep_references(link)
                     compared.add(storage)
                     outside.update({other: None} if other.outside else {})
-        known = ", ".join(f"{self.output(identity_of(s))}: {self._base(s)}" for s in outside)
-        lines = [f"shared = {{{known}}}"] if compared or self._holders else []
+        known = [f"{self.output(identity_of(s))}: {self._base(s)}" for s in outside]
+        # An outside array with an odd layout is a view too.
+        known += [
+            f"{self.output(given.identity)}: {self._array(given)}"
+            for given in self.capture.outside.stand_ins.values()
+            if isinstance(given, TracedArray) and given.identity is not None
+        ]
+        lines = [f"shared = {{{', '.join(known)}}}"] if compared or self._holders or self._views else []
         for storage, name in self._storages.items():
             array = self._as_array(self.own_output(current_scope().read(storage)), storage)
             lines.append(

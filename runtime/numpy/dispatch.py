@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from dy2st.runtime.ops import NotTraceable
+
 Function = Callable[..., Any]
+
+
+class TwoResults(NotTraceable):
+    """The result's dtype depends on the data. A caller that can branch takes `first` where `test` holds."""
+
+    def __init__(self, reason: str, test: Any, first: Any, second: Any) -> None:
+        super().__init__(reason)
+        self.test, self.first, self.second = test, first, second
 
 
 @cache

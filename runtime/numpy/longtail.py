@@ -7,6 +7,7 @@ import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, Shape, constant
+from dy2st.runtime.numpy.dispatch import TwoResults
 from dy2st.runtime.numpy.nests import leaves, map_leaves
 from dy2st.runtime.numpy.registry import positional_names
 from dy2st.runtime.numpy.standins import Pairs, has_unknown_size, is_constant, probe
@@ -22,12 +23,9 @@ from dy2st.runtime.numpy.values import (
     write,
 )
 from dy2st.runtime.ops import Array, NotTraceable
-from dy2st.runtime.ops.catalog import FUNCTIONS, Sizes, name_of, writes_first_argument
+from dy2st.runtime.ops.catalog import FUNCTIONS, REAL_OR_COMPLEX, Sizes, name_of, writes_first_argument
 from dy2st.runtime.ops.templates import write_template
 from dy2st.runtime.tracing import TracedList, value_of
-
-# These give real results when no eigenvalue is complex.
-_COMPLEX_ONLY = ("numpy.linalg.eig", "numpy.linalg.eigvals")
 
 # Options that decide how many results there are, or their ranks or dtypes, begin like this.
 _STRUCTURAL = (
@@ -107,8 +105,6 @@ def may_overwrite(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 def _refuse_unknown_types(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> None:
     if may_overwrite(function, args, kwargs) and not writes_first_argument(name):
         raise NotTraceable(f"`{name}` is allowed to overwrite its input")
-    if name in _COMPLEX_ONLY and all(x.dtype.kind != "c" for x in traced_leaves((args, kwargs))):
-        raise NotTraceable(f"whether `{name}` gives real or complex numbers depends on the data")
     for key, x in _by_name(function, args, kwargs).items():
         if key.startswith(_STRUCTURAL) and traced_leaves(x):
             raise NotTraceable(f"the option `{key}` of `{name}` depends on the data")
@@ -131,6 +127,8 @@ def record_call(function: Any, args: Any, kwargs: dict[str, Any], failure: Excep
         types: tuple[ArrayType, ...] = (raw(args[0]).type,)
         write(args[0], *ops.library_call(*operands, function=name, arguments=text, types=types))
         return None
+    if name in REAL_OR_COMPLEX:
+        return _real_or_complex(name, call, example)
     if isinstance(function, np.ufunc) and function.signature is None and set(kwargs) <= {"dtype"}:
         shape = ops.broadcast_shapes(*(ops.static_shape(ops.stack_nested(x)) for x in args))
         types = tuple(type._replace(shape=shape) for type in types_of(example, lambda place: False))
@@ -140,6 +138,19 @@ def record_call(function: Any, args: Any, kwargs: dict[str, Any], failure: Excep
     # With a traced count the answer may differ, as for `diff`, which returns its input when `n` is 0.
     surely = all(x.ndim for x in traced_leaves(call)) and FUNCTIONS.get(name) is not Sizes.DATA
     return aliased_like(result, example, given, surely)
+
+
+def _real_or_complex(name: str, call: Any, example: Any) -> Any:
+    text, operands = write_template(*call)
+    types = types_of(ops.flagged_complex(example), _sizes_vary(name, call))
+    is_complex, *results = ops.library_call(*operands, function=name, arguments=text, types=types)
+    result = rebuild(example, iter(results))
+    if name.startswith("numpy.linalg") and operands[0].dtype.kind == "c":
+        return result
+    reason = f"whether `{name}` gives real or complex numbers depends on the data"
+    if any(isinstance(x, ops.Wrapper) for x in operands) or not all(x.ndim for x in results):
+        raise NotTraceable(reason)
+    raise TwoResults(reason, is_complex, result, map_leaves(ops.real, result))
 
 
 def aliased_like(result: Any, example: Any, given: Pairs, surely: bool = True) -> Any:

@@ -1,5 +1,6 @@
 """The operators and methods of ndarray, shared by traced arrays and Tensors."""
 
+import functools
 import importlib
 import operator
 from collections.abc import Callable, Iterator
@@ -89,6 +90,29 @@ def _like_function(function: Method) -> Method:
 
     method.__name__, method.__doc__ = function.__name__, f"As `numpy.{function.__name__}`."
     return method
+
+
+def _reducing(function: Method, reduce: Method) -> Method:
+    """The commonest calls, over one axis or all of a float array, go straight to the primitive."""
+    general = _like_function(function)
+
+    @functools.wraps(general)
+    def method(self: Array, axis: Any = None, *args: Any, keepdims: Any = False, **kwargs: Any) -> Any:
+        ndim = self.ndim
+        plain = axis is None or (type(axis) is int and -ndim <= axis < ndim)
+        if args or kwargs or not (plain and ndim) or self.dtype.char not in "fd":
+            return general(
+                self, axis, *args, **kwargs, **({} if keepdims is False else {"keepdims": keepdims})
+            )
+        axes = tuple(range(ndim)) if axis is None else (axis % ndim,)
+        result = reduce(self, axes=axes)
+        return ops.expand_dims(result, axes) if keepdims else result
+
+    return method
+
+
+def _mean(x: Array, axes: tuple[int, ...]) -> Array:
+    return ops.reduce_sum(x, axes=axes) / ops.count_along(x, axes)
 
 
 def _same_kind(x: Array, result: Array) -> Array:
@@ -197,9 +221,9 @@ class ArrayMethods(NumpyProtocols):
     cumsum = _like_function(np.cumsum)
     diagonal = _like_function(np.diagonal)
     dot = _like_function(np.dot)
-    max = _like_function(np.max)
-    mean = _like_function(np.mean)
-    min = _like_function(np.min)
+    max = _reducing(np.max, ops.reduce_max)
+    mean = _reducing(np.mean, _mean)
+    min = _reducing(np.min, ops.reduce_min)
     nonzero = _like_function(np.nonzero)
     prod = _like_function(np.prod)
     ravel = _like_function(np.ravel)
@@ -208,7 +232,7 @@ class ArrayMethods(NumpyProtocols):
     searchsorted = _like_function(np.searchsorted)
     squeeze = _like_function(np.squeeze)
     std = _like_function(np.std)
-    sum = _like_function(np.sum)
+    sum = _reducing(np.sum, ops.reduce_sum)
     swapaxes = _like_function(np.swapaxes)
     take = _like_function(np.take)
     trace = _like_function(np.trace)
@@ -216,7 +240,7 @@ class ArrayMethods(NumpyProtocols):
 
     @property
     def T(self) -> Array:
-        return _same_kind(self, ops.transpose(self, axes=tuple(reversed(range(self.ndim)))))
+        return self if self.is_scalar else ops.transpose(self, axes=tuple(range(self.ndim - 1, -1, -1)))
 
     @property
     def mT(self) -> Array:
@@ -292,7 +316,11 @@ class ArrayMethods(NumpyProtocols):
     def reshape(self, *shape: Any, **options: Any) -> Array:
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
-        return apply(np.reshape, (self, _one_sequence(shape)), options)
+        sizes = _one_sequence(shape)
+        if type(sizes) is tuple and not options and isinstance(self, Wrapper) and recorder.get() is None:
+            if set(map(type, sizes)) == {int}:  # The kernel works out a size of -1, and checks the others.
+                return ops.reshape_op(self, shape=sizes)
+        return apply(np.reshape, (self, sizes), options)
 
     def transpose(self, *axes: Any) -> Array:
         return apply(np.transpose, (self, _one_sequence(axes) if axes else None), {})

@@ -37,8 +37,21 @@ def implements(*targets: Any, direct: bool = False, keeps_0d: bool = False) -> C
     return register
 
 
+# Builtins that take `out` by position, whose signatures are missing or cut short.
+_BUILTIN_NAMES = {
+    "accumulate": "array axis dtype out",
+    "concatenate": "arrays axis out",
+    "dot": "a b out",
+    "reduce": "array axis dtype out keepdims initial where",
+    "reduceat": "array indices axis dtype out",
+}
+
+
 @cache
 def positional_names(function: Any) -> list[str]:
+    name = getattr(function, "__name__", "")
+    if name in _BUILTIN_NAMES and not inspect.isfunction(function):
+        return _BUILTIN_NAMES[name].split()
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:

@@ -188,7 +188,10 @@ def _split_out(function: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs,
         if type(function) is np.ufunc:
             kwargs = dict(out=rest, **kwargs)
         else:
-            kwargs = dict(**dict(zip(positional_names(function)[len(args) :], rest, strict=False)), **kwargs)
+            names = positional_names(function)[len(args) :][: len(rest)]
+            if len(names) < len(rest):
+                raise TypeError(f"{function.__name__}() is given too many positional arguments")
+            kwargs = dict(**dict(zip(names, rest, strict=True)), **kwargs)
     kwargs = dict(kwargs)
     out = kwargs.pop("out")
     if isinstance(out, tuple) and len(out) == 1:

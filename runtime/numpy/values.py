@@ -17,6 +17,7 @@ from dy2st.runtime.tracing.number import check_range
 # An int, or a traced Python int.
 Size = Any
 NUMBERS = (bool, int, float, complex)
+_ARRAYS = (Wrapper, TracedArray)
 
 
 def raw(x: Any) -> Any:
@@ -35,10 +36,10 @@ def operand(x: Any) -> Array:
 
 def as_array(x: Any) -> Array:
     """An array or a NumPy scalar for any array-like."""
-    if isinstance(x, Wrapper | TracedArray):
-        return x
     if isinstance(x, TracedList):
         return stack_list(x)
+    if isinstance(x, _ARRAYS):
+        return x
     if type(x) in NUMBERS:
         return np.asarray(x)[()]
     x = ops.stack_nested(x)

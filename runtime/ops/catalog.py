@@ -1,7 +1,7 @@
 """The library functions that a program may call by name.
 
-Each computes its result from its arguments alone, calls no other code, and gives dtypes and ranks that
-do not depend on the data. Loading a saved program can reach these functions and no others.
+Each computes its result from its arguments alone, calls no other code, and gives ranks that do not
+depend on the data. Loading a saved program can reach these functions and no others.
 """
 
 import enum
@@ -41,7 +41,7 @@ _BY_SHAPES = {
         gradient hamming hanning histogram histogram_bin_edges hstack i0 identity inner interp isclose
         iscomplex isin isneginf isposinf isreal kaiser kron lexsort linspace logspace max mean median meshgrid
         min nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile
-        nanprod nanquantile nanstd nansum nanvar outer packbits partition percentile polyadd polyder polyfit
+        nanprod nanquantile nanstd nansum nanvar outer packbits partition percentile poly polyadd polyder polyfit
         polyint polysub polyval prod ptp quantile ravel_multi_index roll round searchsorted select sinc sort
         sort_complex stack std sum take take_along_axis tensordot trace trapezoid tri tril tril_indices
         tril_indices_from triu triu_indices triu_indices_from unpackbits unravel_index unwrap vander var vdot
@@ -64,7 +64,7 @@ _BY_COUNTS = {
 }
 _BY_DATA = {
     "numpy": """
-        arange argwhere bincount compress extract flatnonzero intersect1d ix_ nonzero polydiv polymul
+        arange argwhere bincount compress extract flatnonzero intersect1d ix_ nonzero polydiv polymul roots
         setdiff1d setxor1d trim_zeros union1d unique unique_all unique_counts unique_inverse unique_values
         where"""
 }
@@ -78,6 +78,9 @@ FUNCTIONS = {
 _MODULES = tuple(_BY_SHAPES)
 _UFUNC_MODULES = ("numpy", "scipy.special")
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
+
+# These give real arrays when every imaginary part is zero. A program gets complex ones, and which it was.
+REAL_OR_COMPLEX = ("numpy.linalg.eig", "numpy.linalg.eigvals", "numpy.poly", "numpy.roots")
 
 _WRITING = ("at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
 

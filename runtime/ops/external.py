@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from dy2st.runtime.ir import ArrayType, Op, Type, Value
-from dy2st.runtime.ops.catalog import function_named, writes_first_argument
+from dy2st.runtime.ops.catalog import REAL_OR_COMPLEX, function_named, writes_first_argument
 from dy2st.runtime.ops.primitive import Array, NumberRangeError, Primitive, require
 from dy2st.runtime.ops.templates import read_template
 
-__all__ = ["UnforeseenResult", "conforming", "library_call", "result_leaves"]
+__all__ = ["UnforeseenResult", "conforming", "flagged_complex", "library_call", "result_leaves"]
 
 
 class UnforeseenResult(NumberRangeError):
@@ -44,13 +44,20 @@ def conforming(result: Any, types: Sequence[ArrayType], name: str) -> list[Array
     return arrays
 
 
+def flagged_complex(result: Any) -> tuple[bool, list[Array]]:
+    """Whether the leaves are complex, and the leaves as complex arrays."""
+    leaves = list(result_leaves(result))
+    return np.iscomplexobj(leaves[0]), [np.asarray(x, np.result_type(x, np.complex64)) for x in leaves]
+
+
 def _call(*operands: Array, function: str, arguments: str, types: tuple[ArrayType, ...]) -> list[Array]:
     args, kwargs = read_template(arguments, len(operands))(operands)
     if writes_first_argument(function):
         args[0] = np.array(args[0], order="C")
         function_named(function)(*args, **kwargs)
         return conforming(args[0], types, function)
-    return conforming(function_named(function)(*args, **kwargs), types, function)
+    result = function_named(function)(*args, **kwargs)
+    return conforming(flagged_complex(result) if function in REAL_OR_COMPLEX else result, types, function)
 
 
 def _infer(*operands: Value, function: str, arguments: str, types: tuple[ArrayType, ...]) -> list[Type]:

@@ -6,13 +6,14 @@ a path of views, which may end in a gather, and stores there.
 
 import operator
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import INDEX, ArrayType, Op, Value
-from dy2st.runtime.ops.primitive import PRIMITIVES, Array, Primitive, require, static_shape
+from dy2st.runtime.ops.primitive import PRIMITIVES, Array, Primitive, require
 from dy2st.runtime.ops.shapes import broadcast_shapes, check_stretches, may_not_broadcast, may_not_stretch
 
 # In a key, stands for the next operand: an int64 scalar.
@@ -42,6 +43,17 @@ def python_key(key: Key, operands: Sequence[Any]) -> tuple[Any, ...]:
         return next(given) if part == OPERAND else part
 
     return tuple(slice(*map(fill, entry)) if isinstance(entry, Slice) else fill(entry) for entry in key)
+
+
+@lru_cache(maxsize=4096)
+def _constant_key(key: Key) -> tuple[Any, ...]:
+    return (*python_key(key, ()), ...)
+
+
+def _index(x: Array, *operands: Array, key: Key) -> Array:
+    if not operands:
+        return x[_constant_key(key)]
+    return x[(*python_key(key, [*map(operator.index, operands)]), ...)]
 
 
 def _infer_index(x: Value, *operands: Value, key: Key) -> ArrayType:
@@ -94,7 +106,7 @@ def _index_vjp(grad: Array, out: Array, x: Array, *operands: Array, key: Key) ->
 # Always a view, a 0-d one too. Negative positions count from the end, and slices are clamped.
 index = Primitive(
     "index",
-    lambda x, *operands, key: x[(*python_key(key, [*map(operator.index, operands)]), ...)],
+    _index,
     _infer_index,
     vjp=[_index_vjp],
     raises=_index_raises,
@@ -269,7 +281,11 @@ update = Primitive(
 
 def expand_dims(x: Array, axes: Sequence[int]) -> Array:
     """A view with new axes of size 1 at these positions of the result."""
-    ndim = len(static_shape(x)) + len(axes)
-    wanted = {operator.index(axis) % ndim for axis in axes}
     x = np.asarray(x) if type(x) in (bool, int, float, complex) else x
-    return index(x, key=tuple(None if axis in wanted else Slice() for axis in range(ndim)))
+    return index(x, key=_expanding_key(x.ndim + len(axes), *axes))
+
+
+@lru_cache(maxsize=1024)
+def _expanding_key(ndim: int, *axes: int) -> Key:
+    wanted = {operator.index(axis) % ndim for axis in axes}
+    return tuple(None if axis in wanted else Slice() for axis in range(ndim))

@@ -1,5 +1,6 @@
 """Primitives that combine elements along axes. The result keeps the operand's dtype: cast first."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,11 @@ Axes = tuple[int, ...]
 # The ufunc that each reduction and each running reduction folds with.
 REDUCTIONS: dict[Primitive, np.ufunc] = {}
 SCANS: dict[Primitive, np.ufunc] = {}
+
+
+def count_along(x: Array, axes: Axes) -> Any:
+    """How many elements each result of a reduction combines."""
+    return math.prod(map(x.shape.__getitem__, axes))
 
 
 def _without(x: Value, axes: Axes, dtype: np.dtype[Any]) -> ArrayType:

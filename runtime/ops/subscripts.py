@@ -1,6 +1,8 @@
 """NumPy's subscript syntax, reduced to `index`, `transpose`, `gather` and `update`."""
 
 import operator
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +15,12 @@ BAD_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
     "and integer or boolean arrays are valid indices"
 )
+_PLAIN_PARTS = {int, type(None)}
 
 
 class Subscript(NamedTuple):
     path: Path
-    operands: list[Array]
+    operands: Sequence[Array]
     # After a gather, NumPy's order of the result's axes, where that differs from the gather's own.
     axes: tuple[int, ...] | None = None
     # The result is one element, which NumPy gives as a scalar.
@@ -72,8 +75,29 @@ def _key_part(part: Any, operands: list[Array]) -> int | str | None:
 
 
 def parse(x: Array, subscript: Any) -> Subscript:
-    entries = [_as_entry(entry) for entry in (subscript if isinstance(subscript, tuple) else (subscript,))]
-    ndim, taken = len(static_shape(x)), sum(map(_axes_taken, entries))
+    entries = subscript if isinstance(subscript, tuple) else (subscript,)
+    hashable = []
+    for entry in entries:
+        if type(entry) is slice:
+            entry = entry.start, entry.stop, entry.step
+            if not {type(entry[0]), type(entry[1]), type(entry[2])} <= _PLAIN_PARTS:
+                break
+        elif type(entry) not in _PLAIN_PARTS and entry is not Ellipsis:
+            break
+        hashable.append(entry)
+    else:
+        return _parse_constant(getattr(x, "ndim", 0), *hashable)
+    return _parse(x, len(static_shape(x)), [_as_entry(entry) for entry in entries])
+
+
+@lru_cache(maxsize=4096)
+def _parse_constant(ndim: int, *entries: Any) -> Subscript:
+    """Ints, None, Ellipsis and slices of ints, each slice given as a tuple."""
+    return _parse(None, ndim, [slice(*entry) if type(entry) is tuple else entry for entry in entries])
+
+
+def _parse(x: Array, ndim: int, entries: list[Any]) -> Subscript:
+    taken = sum(map(_axes_taken, entries))
     ellipses = sum(entry is Ellipsis for entry in entries)
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
@@ -108,7 +132,7 @@ def parse(x: Array, subscript: Any) -> Subscript:
     view = Step.of(index, len(operands), key=tuple(key))
     if not arrays:
         element = not ellipses and not any(entry is None or isinstance(entry, Slice) for entry in key)
-        return Subscript((view,), operands, is_element=element)
+        return Subscript((view,), tuple(operands), is_element=element)
     path = [view] if any(entry != Slice() for entry in key) else []
     order = (*picks, *(axis for axis in range(len(key)) if axis not in picks))
     if order != tuple(range(len(key))):
@@ -136,6 +160,8 @@ def getitem(x: Array, subscript: Any) -> Array:
 
 
 def read(x: Array, parsed: Subscript) -> Array:
+    if len(parsed.path) == 1 and parsed.path[0].name == "index":
+        return index(x, *parsed.operands, key=parsed.path[0].attrs[0][1])
     part = follow(x, parsed.path, parsed.operands)
     return part if parsed.axes is None else ops.transpose(part, axes=parsed.axes)
 

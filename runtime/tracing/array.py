@@ -13,7 +13,7 @@ from dy2st.runtime.ir import ArrayType, ListType, Shape, Value
 from dy2st.runtime.numpy.methods import ArrayMethods, missing_attribute
 from dy2st.runtime.numpy.nests import map_leaves
 from dy2st.runtime.ops import Array, NotTraceable, Path, Primitive, Step
-from dy2st.runtime.tracing.layout import reshape_is_view
+from dy2st.runtime.tracing.layout import PARTS, is_contiguous, reshape_is_view
 from dy2st.runtime.tracing.number import TracedNumber
 from dy2st.runtime.tracing.scope import Traced, TracedList, current_scope, value_of
 from dy2st.runtime.tracing.storage import Link, Storage
@@ -106,8 +106,9 @@ class TracedArray(Traced, ArrayMethods):
         return wrap(self.value)
 
     def __getitem__(self, subscript: Any) -> Array:
-        parsed = ops.parse(self, _without_tensors(subscript))
-        part = ops.read(self, parsed)
+        whole, subscript = _with_flat_mask(self, _without_tensors(subscript))
+        parsed = ops.parse(whole, subscript)
+        part = ops.read(whole, parsed)
         return part.as_scalar() if parsed.is_element else part
 
     def __setitem__(self, subscript: Any, value: Array) -> None:
@@ -120,10 +121,11 @@ class TracedArray(Traced, ArrayMethods):
         ):
             ops.check_mask(self, subscript, 0)
             subscript, value = ..., ops.where(subscript, assignable(value, self.dtype), self)
-        parsed = ops.parse(self, subscript)
-        if isinstance(value, TracedArray) and value.storage is self.storage and self._is_part(parsed, value):
+        whole, subscript = _with_flat_mask(self, subscript)
+        parsed = ops.parse(whole, subscript)
+        if isinstance(value, TracedArray) and value.storage is self.storage and whole._is_part(parsed, value):
             return  # The store that ends `x[a:b] += y`, which has written already.
-        self.store(ops.lay_out(self, parsed, assignable(value, self.dtype)), parsed.path, parsed.operands)
+        whole.store(ops.lay_out(whole, parsed, assignable(value, self.dtype)), parsed.path, parsed.operands)
 
     def _is_part(self, parsed: ops.Subscript, view: TracedArray) -> bool:
         operands = (*self.operands, *map(value_of, parsed.operands))
@@ -136,6 +138,9 @@ class TracedArray(Traced, ArrayMethods):
     def store(self, value: Array, path: Path = (), operands: Sequence[Array] = (), mode: str = "set") -> None:
         """Write `value`, which has this dtype, to the part that `path` leads to."""
         self._require_writeable()
+        if any(step in PARTS for step in self.path):
+            self._store_part(value, path, operands, mode)
+            return
         scope, storage = current_scope(), self.storage
         values = [value_of(_without_tensors(value)), *self.operands, *map(value_of, operands)]
         storage.note_write()
@@ -145,6 +150,18 @@ class TracedArray(Traced, ArrayMethods):
         scope.write(
             storage, *scope.recording.evaluate(scope, ops.update, [scope.read(storage), *values], attrs)
         )
+
+    def part(self, primitive: Primitive) -> TracedArray:
+        """The view of a complex array that `ops.real` or `ops.imag` reads."""
+        return TracedArray(self.storage, (*self.path, Step.of(primitive, 0)), self.operands)
+
+    def _store_part(self, value: Array, path: Path, operands: Sequence[Array], mode: str) -> None:
+        """Store whole complex numbers, with the other part as it is."""
+        whole = TracedArray(self.storage, tuple(s for s in self.path if s not in PARTS), self.operands)
+        old, value = ops.follow(whole, path, operands), _without_tensors(value)
+        parts = [self.dtype.type(0)] * 2 if mode == "add" else [ops.real(old), ops.imag(old)]
+        parts[PARTS[1] in self.path] = value
+        whole.store(ops.make_complex(*parts), path, operands, mode)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -199,6 +216,14 @@ class TracedScalar(TracedArray):
     def python_type(self) -> type:
         return self.dtype.type
 
+    def is_integer(self) -> Any:
+        self.python_type().is_integer()  # Complex and bool scalars lack the method.
+        return TracedNumber.of(ops.logical_and(ops.isfinite(self), ops.equal(ops.floor(self), self)))
+
+    def bit_count(self) -> Any:
+        self.python_type().bit_count()  # Only integer scalars have the method.
+        return TracedNumber.of(ops.bitwise_count(self))
+
     def _require_writeable(self) -> None:
         raise TypeError(f"'numpy.{self.dtype.type.__name__}' object does not support item assignment")
 
@@ -217,6 +242,19 @@ def _writing_path(path: Path) -> Path:
         if step.name != "stop_gradient"
         and (step.name != "index" or any(e != whole for e in step.attrs[0][1]))
     )
+
+
+def _with_flat_mask(x: TracedArray, subscript: Any) -> tuple[TracedArray, Any]:
+    """Merge the axes that a mask covers, which spares dividing each position into one for each axis."""
+    is_mask = isinstance(subscript, TracedArray) and subscript.dtype.kind == "b"
+    if not is_mask or not 1 < subscript.ndim <= x.ndim or not is_contiguous(x):
+        return x, subscript
+    ops.check_mask(x, subscript, 0)
+    sizes = x.shape
+    shape, traced = ops.split_sizes([math.prod(sizes[: subscript.ndim]), *sizes[subscript.ndim :]])
+    step = Step.of(ops.reshape_op, len(traced), shape=shape)
+    merged = TracedArray(x.storage, (*x.path, step), [*x.operands, *map(value_of, traced)])
+    return merged, ops.reshape(subscript, [subscript.size])
 
 
 def _is_whole_mask(x: TracedArray, subscript: Any) -> bool:

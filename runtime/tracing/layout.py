@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from dy2st.runtime.tracing.array import TracedArray
 
 
+# The steps that view one part of each complex number. No `update` has them in its path.
+PARTS = (ops.Step.of(ops.real, 0), ops.Step.of(ops.imag, 0))
+
+
 def is_contiguous(x: TracedArray) -> bool:
     """Whether the view is surely one C-ordered run of its storage, whatever the unknown sizes."""
     for step in x.path:
@@ -36,6 +40,8 @@ def contiguity(x: TracedArray) -> bool | None:
     """NumPy's C_CONTIGUOUS flag, or None if that cannot be told while recording."""
     if not x.storage.c_ordered:
         return None
+    if any(step in PARTS for step in x.path):
+        return None if x.type.size is None else x.type.size < 2
     if is_contiguous(x):
         return True
     stand_in = _stand_in(x)
@@ -78,6 +84,8 @@ def _stand_in(x: TracedArray) -> np.ndarray[Any, Any] | None:
     array: np.ndarray[Any, Any] = as_strided(np.zeros(1, np.int8), sizes, strides)
     try:
         for primitive, operands, attrs in ops.path_steps(x.path, x.operands):
+            if primitive in (ops.real, ops.imag, ops.reroute):
+                continue
             if operands and (primitive is not ops.index or _has_traced_slice(attrs["key"])):
                 return None
             array = primitive.kernel(array, *[0] * len(operands), **attrs)

@@ -8,9 +8,9 @@ import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.numpy.composites.products import contract
-from dy2st.runtime.numpy.composites.views import diagonal
+from dy2st.runtime.numpy.composites.views import writeable_diagonal
 from dy2st.runtime.numpy.registry import implements, supported
-from dy2st.runtime.numpy.values import as_array, expect_sizes, scalar_if_0d, shadowing, with_unknown_layout
+from dy2st.runtime.numpy.values import as_array, expect_sizes, scalar_if_0d, with_unknown_layout
 from dy2st.runtime.ops import Array
 from dy2st.runtime.tracing.number import check_range
 
@@ -48,7 +48,7 @@ def _term(x: Array, written: str) -> Term:
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first, last = labels.index(repeated[0]), labels.rindex(repeated[0])
         expect_sizes([x.shape[first]], [x.shape[last]], "dimensions for a collapsing index don't match")
-        x = diagonal(x, 0, first, last)
+        x = writeable_diagonal(x, 0, first, last)
         labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + repeated[0]
     return Term(x, labels)
 
@@ -94,9 +94,7 @@ def einsum(subscripts: str, /, *operands: Any, optimize: Any = False) -> Array:
     terms = [_term(x, labels) for x, labels in zip(arrays, inputs.split(","), strict=True)]
     output = _output(written if arrow else None, terms, inputs)
     if len(terms) == 1 and len(output) == len(terms[0].labels):
-        view = terms[0].arranged(output)
-        # NumPy's view of a diagonal can be written to, and `diagonal`'s cannot.
-        return scalar_if_0d(view if view.ndim == arrays[0].ndim else shadowing(ops.copy(view), arrays[0]))
+        return scalar_if_0d(terms[0].arranged(output))
 
     def needed_beyond(first: int, second: int) -> str:
         return output + "".join(term.labels for k, term in enumerate(terms) if k not in (first, second))

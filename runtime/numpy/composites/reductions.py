@@ -1,6 +1,5 @@
 """Sums, extremes, means and their running forms."""
 
-import math
 from functools import cache, partial
 from typing import Any
 
@@ -34,11 +33,6 @@ def _folding_dtype(ufunc: np.ufunc, given: np.dtype[Any], wanted: Any) -> np.dty
 
 def kept(result: Array, axes: tuple[int, ...], keepdims: Any) -> Array:
     return ops.expand_dims(result, axes) if keepdims else result
-
-
-def count_along(x: Array, axes: tuple[int, ...]) -> Any:
-    shape = x.shape
-    return math.prod(shape[axis] for axis in axes)
 
 
 def reduce(
@@ -109,7 +103,7 @@ argmin = implements(np.argmin)(partial(_position, ops.argmin))
 
 def _count_where(x: Array, axis: Any, keepdims: Any, where: Any) -> Any:
     if where is True:
-        return count_along(x, some_axes(axis, x.ndim))
+        return ops.count_along(x, some_axes(axis, x.ndim))
     return total(ops.broadcast_to(as_array(where), x.shape), axis, keepdims=keepdims)
 
 

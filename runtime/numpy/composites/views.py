@@ -185,6 +185,10 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
 
 @implements(np.diagonal, direct=True)
 def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return read_only(writeable_diagonal(a, offset, axis1, axis2))
+
+
+def writeable_diagonal(a: Any, offset: Any, axis1: int, axis2: int) -> Array:
     a, offset = as_array(a), as_size(offset)
     matrices = moveaxis(a, (axis1, axis2), (-2, -1))
     *batch, rows, columns = matrices.shape
@@ -192,9 +196,9 @@ def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Array:
     start, count = row * columns + column, larger(smaller(rows - row, columns - column), 0)
     if is_c_contiguous(matrices):
         elements = ops.reshape(matrices, [*batch, rows * columns])
-        return read_only(elements[..., start : start + count * (columns + 1) : columns + 1])
+        return elements[..., start : start + count * (columns + 1) : columns + 1]
     steps = ops.iota(count)
-    return read_only(shadowing(ops.getitem(matrices, (..., steps + row, steps + column)), a))
+    return shadowing(ops.getitem(matrices, (..., steps + row, steps + column)), a)
 
 
 implements(np.linalg.diagonal, direct=True)(lambda x, /, *, offset=0: diagonal(x, offset, -2, -1))
@@ -258,7 +262,7 @@ def real(val: Any) -> Array:
     if is_number(val):
         return val.real
     x = as_array(val)
-    return _part(ops.real(x), x) if x.dtype.kind == "c" else x
+    return _part(ops.real, x) if x.dtype.kind == "c" else x
 
 
 @implements(np.imag, direct=True)
@@ -266,8 +270,8 @@ def imag(val: Any) -> Array:
     if is_number(val):
         return val.imag
     x = as_array(val)
-    return _part(ops.imag(x), x) if x.dtype.kind == "c" else _kind_of(x, read_only(ops.zeros_like(x)))
+    return _part(ops.imag, x) if x.dtype.kind == "c" else _kind_of(x, read_only(ops.zeros_like(x)))
 
 
-def _part(part: Array, whole: Array) -> Array:
-    return _kind_of(whole, shadowing(as_ndarray(part), whole))
+def _part(primitive: ops.Primitive, z: Array) -> Array:
+    return z.part(primitive) if isinstance(z, TracedArray) and not z.is_scalar else primitive(z)

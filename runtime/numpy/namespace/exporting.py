@@ -14,6 +14,10 @@ from dy2st.runtime.tracing import TracedArray
 
 Function = Callable[..., Any]
 
+# Short cuts past the general routing, for the calls that eager code makes most.
+_PRIMITIVES: dict[Any, Function] = {**ops.BY_UFUNC, np.matmul: ops.matmul}
+_METHODS = {getattr(np, name): getattr(Tensor, name) for name in ("max", "mean", "min", "reshape", "sum")}
+_OPERANDS = (Tensor, float, int)
 _SINGLE_PRECISION = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.complex64}
 
 
@@ -49,11 +53,15 @@ def tensor_result(function: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def exported(function: Function, name: str) -> Function:
-    primitive = ops.BY_UFUNC.get(function) if isinstance(function, np.ufunc) and function.nin == 1 else None
+    primitive, count = _PRIMITIVES.get(function), getattr(function, "nin", None)
+    method = _METHODS.get(function)
 
     def for_tensors(*args: Any, **kwargs: Any) -> Any:
-        if primitive is not None and len(args) == 1 and not kwargs and type(args[0]) is Tensor:
-            return primitive(args[0])
+        if args and isinstance(args[0], Tensor):
+            if primitive and len(args) == count and not kwargs and isinstance(args[-1], _OPERANDS):
+                return primitive(*args)
+            if method and (function is not np.reshape or len(args) == 2):
+                return method(*args, **kwargs)
         return tensor_result(function, *args, **kwargs)
 
     for_tensors.__name__ = for_tensors.__qualname__ = name

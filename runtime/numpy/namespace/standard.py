@@ -42,14 +42,20 @@ def _default_dtype(*values: Any) -> Any:
     return np.complex64 if complex in kinds else np.float32 if float in kinds else None
 
 
+def _uniform(function: Any, shape: Any, dtype: Any, device: Any) -> Any:
+    if ops.recorder.get() is None:
+        return Tensor(function(shape, _or_float32(dtype), device=device))
+    return tensor_result(function, shape, _or_float32(dtype), device=device)
+
+
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Any:
     """A Tensor of zeros, float32 by default."""
-    return tensor_result(np.zeros, shape, _or_float32(dtype), device=device)
+    return _uniform(np.zeros, shape, dtype, device)
 
 
 def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Any:
     """A Tensor of ones, float32 by default."""
-    return tensor_result(np.ones, shape, _or_float32(dtype), device=device)
+    return _uniform(np.ones, shape, dtype, device)
 
 
 def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Any:

@@ -225,6 +225,15 @@ np.linalg.matrix_power(q, 3), np.linalg.matrix_power(q, 0), np.linalg.matrix_pow
 np.linalg.matrix_power(q, -2), np.linalg.lstsq(c, a[0]), np.linalg.svd(a, full_matrices=False)
 np.linalg.tensorinv(q, 1), np.linalg.tensorsolve(q, c[0])
 np.linalg.eig(q + 0j), np.linalg.eigvals(q + 0j)
+np.linalg.eig(q), np.abs(np.linalg.eigvals(a[:, :3] - c[:3].T)).max()
+np.roots(u), np.poly(u)
+np.apply_along_axis(np.sum, 0, a), np.apply_along_axis(lambda r, k: np.outer(r, r[:k]), 1, t, 2)
+np.piecewise(u, [u < 0, u > 2], [lambda r: -r, 1, lambda r: r * 2]), np.fromiter((k for k in u), u.dtype, 6)
+np.fromfunction(lambda j, k: j * k + s, a.shape), np.add.reduce(a, 0, None, None, True), np.ndarray(n).shape
+r = a * 1j; r.real[0] = 1; r[1:].imag[m[1:]] += 2; r.T.real += 1; np.add.at(r.imag, i, 1); r, r.real
+r = np.einsum("ii->i", q); r[:] = 0; q
+s.is_integer()
+s.bit_count()
 np.fft.fft(u, n * 4), np.fft.rfft(a, axis=0, norm="ortho"), np.fft.fftfreq(6, f), np.fft.rfftfreq(n + 3)
 np.zeros((n, 3), x.dtype), np.ones(x.shape), np.ones((2, 3), int, "F"), np.zeros(()), np.zeros(400)
 np.empty(n).shape, np.empty_like(x).dtype, np.full(n, s), np.full((2, 6), u), np.full_like(x, f), np.full(2, 7)

@@ -17,6 +17,7 @@ DIFFERENT_FOR_TENSORS = (
     "np.flip(x",
     "np.diagonal(x",
     "text",
+    "a * 1j",
     "np.float32(s)",
 )
 

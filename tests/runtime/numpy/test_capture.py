@@ -93,6 +93,13 @@ def test_an_error_of_a_library_call_comes_when_the_data_causes_it():
         assert_same(outcome(static, [x]), edges(x))
 
 
+def test_eigenvalues_are_real_or_complex_as_the_data_has_it():
+    static = captured(lambda x: np.linalg.eigvals(x) * 2)
+    for x in (np.array([[0.0, 1.0], [-1.0, 0.0]]), np.eye(2)):
+        assert_same(static(x), np.linalg.eigvals(x) * 2)
+    assert len(static.program_cache) == 1
+
+
 def test_large_arrays_are_computed_and_not_stored():
     def build(x):
         rows, columns = np.meshgrid(np.linspace(0, 1, 200), np.linspace(0, 2, 200))
@@ -115,17 +122,17 @@ def test_the_shape_of_a_new_array_can_be_assigned():
     assert_same(captured(flatten)(np.ones((2, 3))), flatten(np.ones((2, 3))))
 
 
-def stale_part(z):
-    z = z * 1j
-    part = z.real
-    z[0] = 5
-    return part + 0
+def stale_part(x):
+    x = x * 2
+    windows = np.lib.stride_tricks.sliding_window_view(x, 2, axis=0)
+    x[0] = 5
+    return windows + 0
 
 
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: np.linalg.eigvals(x), "real or complex"),
+        (lambda x: np.emath.sqrt(x), "sqrt"),
         (lambda x: x.strides, "strides"),
         (lambda x: np.zeros(3, "U2"), "dtype"),
         (lambda x: np.median(x, overwrite_input=True), "overwrite"),
