@@ -34,8 +34,8 @@ class Guards:
             self.namespace[self._constants[id(value)]] = value
         return self._constants[id(value)]
 
-    def read(self, expression: str, label: str) -> Source:
-        name = f"v{len(self.lines)}"
+    def read(self, expression: str, label: str, name: str | None = None) -> Source:
+        name = name or f"v{len(self.lines)}"
         self.lines.append(Line(f"{name} = {expression}", False, f"`{label}` exists"))
         return Source(name, label)
 

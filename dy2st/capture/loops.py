@@ -252,12 +252,12 @@ class _Loop:
     def _trace_trip(self) -> str | None:
         """Trace one trip. Gives None if it settled, and otherwise names something that has not."""
         state, meeting, templates = self.state, self.meeting, self.templates
-        before = [state.before(key) for key in templates]
-        templates.update(
-            zip(templates, map(meeting.join, templates.values(), meeting.describe_all(before)), strict=True)
-        )
-        self.initial = branches.flatten_all(meeting, list(templates.values()), before)
-        self.sharing.add_path(self.initial)
+        if self.sharing.is_new:
+            before = [state.before(key) for key in templates]
+            joined = map(meeting.join, templates.values(), meeting.describe_all(before))
+            templates.update(zip(templates, joined, strict=True))
+            self.initial = branches.flatten_all(meeting, list(templates.values()), before)
+            self.sharing.add_path(self.initial)
         body = self.body = LoopScope(self.scope)
         self.staging.block = body.block
         head = Rebuilder([body.carry(type) for template in templates.values() for type in template.types])
@@ -283,7 +283,9 @@ class _Loop:
                 for key, start, end in zip(keys, starts, ends, strict=True)
             }
             for key, start in zip(keys, starts, strict=True):
-                if widened[key] != templates.get(key, start):
+                # A Run or a Choice can keep its form while what fills its holes changes.
+                is_newly_carried = key not in templates and widened[key].types
+                if is_newly_carried or widened[key] != templates.get(key, start):
                     self.templates, self.sharing = widened, Sharing(meeting)
                     return state.label(key)
             self.again = again

@@ -106,6 +106,12 @@ def _cause(refusal):
     return re.sub(r"`[^`]*`|\d+", "_", refusal.splitlines()[-2])
 
 
+def judge_function(function, layout="plain"):
+    """Judge a function that is written as a generated program is, less its one decorator, on varied data."""
+    source = inspect.getsource(function).partition("\n")[2] + f"program = {function.__name__}\n"
+    return judge(f"{source}def calls():\n    return (inputs(seed, {layout!r}) for seed in range(12))\n")
+
+
 def judge(source, backends=BACKENDS):
     """`source` defines `program` and `calls`, and may use all that `world` defines."""
     refusals = []
