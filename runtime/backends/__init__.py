@@ -6,7 +6,7 @@ import warnings
 from dy2st.runtime.backends.executable import BackendUnavailable, Executable
 from dy2st.runtime.ir import Program
 
-__all__ = ["BACKENDS", "BackendUnavailable", "Executable", "check_backend", "compile_program"]
+__all__ = ["BACKENDS", "BackendUnavailable", "Executable", "check_backend", "compile_program", "simplified"]
 
 BACKENDS = ("native", "numpy")
 
@@ -16,15 +16,21 @@ def check_backend(backend: str) -> None:
         raise ValueError(f"unknown backend {backend!r}: choose {' or '.join(map(repr, BACKENDS))}")
 
 
-def compile_program(program: Program, backend: str = "native") -> Executable:
-    """Simplify a copy of `program` and compile that. The compilers are imported on first use."""
+def simplified(program: Program) -> Program:
+    """A copy of `program` as the back ends get it."""
     from dy2st.runtime.autograd.markers import erase_markers
     from dy2st.runtime.passes import simplify
 
-    check_backend(backend)
     program = program.clone()
     erase_markers(program)
     simplify(program)
+    return program
+
+
+def compile_program(program: Program, backend: str = "native") -> Executable:
+    """Simplify a copy of `program` and compile that. The compilers are imported on first use."""
+    check_backend(backend)
+    program = simplified(program)
     if backend == "native":
         try:
             return _compile_native(program)
