@@ -57,7 +57,7 @@ class Tensor(ArrayMethods, ops.Wrapper):
     `Tensor(array)` shares the array's memory. Gradients cannot notice writes made through the array.
     """
 
-    __slots__ = ("__weakref__", "_data", "_grad", "_node", "_tracked", "_view")
+    __slots__ = ("__weakref__", "_data", "_grad", "_home", "_node", "_tracked", "_view")
 
     # An ndarray, or a TracedArray while a program is being recorded. No gradient flows through it.
     _data: Any
@@ -67,6 +67,8 @@ class Tensor(ArrayMethods, ops.Wrapper):
     _grad: Any
     # Set only in a recording: the view of `_data` that gradients do flow through.
     _tracked: TracedArray
+    # Set only in a recording: the scope that made this object, or None if it stands for several.
+    _home: Any
 
     is_scalar = False
 
@@ -76,7 +78,7 @@ class Tensor(ArrayMethods, ops.Wrapper):
             data = data._data
         if isinstance(data, Traced) or (recorder.get() is not None and type(self) is Tensor):
             self._tracked = traced.as_array(data)
-            self._data = traced.stopped(self._tracked)
+            self._data, self._home = traced.stopped(self._tracked), recorder.get()
         else:
             self._data = np.asarray(data)
             if self._data.dtype.kind not in "biufc":
@@ -221,7 +223,9 @@ class Tensor(ArrayMethods, ops.Wrapper):
     @property
     def is_leaf(self) -> bool:
         """Whether no recorded operation made this Tensor. Only leaves get a `.grad`."""
-        return isinstance(self._node, tape.Leaf) or self.stop_gradient
+        if recorder.get() is not None:
+            return session.current_session().is_leaf(self)
+        return isinstance(self._current_node(), tape.Leaf | None)
 
     @property
     def grad(self) -> Any:
@@ -263,10 +267,10 @@ class Tensor(ArrayMethods, ops.Wrapper):
 
     def register_post_accumulate_hook(self, hook: tape.Hook) -> tape.HookHandle:
         """Call `hook` with this leaf once a backward pass has completed its `.grad`."""
-        if not isinstance(self._node, tape.Leaf):
-            raise GradientError("only a leaf with `stop_gradient=False` can have a post-accumulate hook")
         if recorder.get() is not None:
             return session.current_session().register_post_hook(self, hook)
+        if not isinstance(self._node, tape.Leaf):
+            raise GradientError(errors.NOT_A_LEAF)
         if self._node.post_hooks is None:
             self._node.post_hooks = {}
         return tape.HookHandle(self._node.post_hooks, hook)
@@ -298,12 +302,9 @@ class Tensor(ArrayMethods, ops.Wrapper):
         return format(self._contents(), spec) if spec else str(self)
 
     def __repr__(self) -> str:
-        name = type(self).__name__
         if isinstance(self._data, Traced):
-            return f"{name}({self._data!r})"
-        contents = np.array2string(self._data, separator=", ", prefix=f"{name}(")
-        stop = "" if self._current_node() is None else ", stop_gradient=False"
-        return f"{name}({contents}, dtype={self.dtype}{stop})"
+            return f"Tensor({self._data!r})"
+        return f"Tensor({np.array2string(self._data, separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
 
 
 def from_node(array: Array, node: tape.Node | None) -> Tensor:

@@ -118,7 +118,8 @@ class State:
         self._before.update(self._named)
         self._before.update({place: self.get(place) for place in self.outside.written})
         own_cells = getattr(variables and variables.get, "__closure__", None) or ()
-        self._explore([*roots, *self._before.values()], {id(cell) for cell in own_cells})
+        grads = current().recording.gradients.cells.values()
+        self._explore([*roots, *grads, *self._before.values()], {id(cell) for cell in own_cells})
 
     def _explore(self, pending: list[Any], seen: set[int]) -> None:
         owns, instances = self.outside.owns, current().instances

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from dy2st.capture import branches, calls, containers, loops, templates
+from dy2st.capture import attributes, branches, calls, containers, gradients, loops, templates
 from dy2st.capture.failures import native
 from dy2st.capture.guards import Source
 from dy2st.capture.session import current, refuse
 from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import ABSENT, Run, python_type
-from dy2st.runtime.backends import compile_program
-from dy2st.runtime.backends.executable import Executable
+from dy2st.runtime.autograd.mode import set_grad_enabled
+from dy2st.runtime.autograd.traced import TensorList
 from dy2st.runtime.tensor import Tensor
 from dy2st.runtime.tracing import TracedList
+from dy2st.transpiler import convert
 
 if TYPE_CHECKING:
     from dy2st.capture.recipes import Recipe
@@ -22,24 +24,25 @@ if TYPE_CHECKING:
 
 def type_of(value: Any) -> type:
     """What `type(value)` gives in the undecorated function."""
-    return python_type(value)
+    record = gradients.gradients().outside.get(value) if is_tensor(value) else None
+    return type(record.real) if record else python_type(value)
+
+
+def start() -> None:
+    current().recording.gradients = gradients.CapturedGradients()
 
 
 def adopt(real: Tensor, source: Source) -> Tensor:
     """The stand-in for an outside Tensor, whose type is guarded already."""
-    capture = current()
-    capture.uses_modes = True
-    if not real.stop_gradient:
-        refuse("gradients are not captured yet")
-    return Tensor(
-        capture.outside.adopt(real._data, capture.guards.read(f"{source.name}._data", source.label))
-    )
+    return gradients.gradients().adopt(real, source)
 
 
 def expression(recipe: Recipe, value: Tensor) -> str:
     """Source that gives the real Tensor."""
     if source := current().outside.stood_for.get(id(value)):
         return recipe.reference(source.name)
+    if recipe.tensors is not None:
+        return recipe.tensors.expression(value)
     return recipe.remember(value, f"{recipe.constant(Tensor)}({recipe.expression(value._data)})")
 
 
@@ -49,9 +52,12 @@ def snapshot(value: Tensor) -> Tensor:
 
 def traced_list(run: Run) -> Any:
     """A Run of arrays, scalars or Tensors, as NumPy's functions take it."""
-    if not isinstance(run.item, templates.Scalar | templates.Copied):
-        refuse("a list of Tensors whose length depends on the data is stacked")
-    return TracedList(run.lists[0], run.length if isinstance(run.length, int) else None)
+    length = run.length if isinstance(run.length, int) else None
+    if isinstance(run.item, templates.Scalar | templates.Copied):
+        return TracedList(run.lists[0], length)
+    if not isinstance(run.item, templates.Node) or type(run.item.parts[0]) is not templates.Copied:
+        refuse("a list whose length depends on the data holds Tensors of different dtypes or ranks")
+    return TensorList(run.lists[0], length)
 
 
 def as_index(key: Any) -> Any:
@@ -60,13 +66,26 @@ def as_index(key: Any) -> Any:
 
 
 def get_attribute(value: Tensor, name: str) -> Any:
-    return native(getattr, value, name)
+    twin = gradients.gradients().twin(value)
+    record = gradients.gradients().outside.get(twin)
+    kind = type(record.real) if record else Tensor
+    if record is None or (hasattr(Tensor, name) and getattr(kind, name) is getattr(Tensor, name)):
+        return native(getattr, twin, name)
+    # What a subclass adds is ordinary outside state.
+    found = attributes.lookup(kind, name)
+    if isinstance(found, property) and found.fget is not None:
+        return calls.call(convert(found.fget) if calls.is_trusted(found.fget) else found.fget, twin)
+    if isinstance(found, FunctionType):
+        return MethodType(found, twin)
+    return attributes.get_stored(record.real, name, lambda: native(getattr, record.real, name))
 
 
 def set_attribute(value: Tensor, name: str, new: Any) -> None:
     if new is ABSENT or name not in ("grad", "stop_gradient"):
         refuse(f"the attribute `{name}` of a Tensor is changed", final=True)
-    native(setattr, value, name, new)
+    if name == "stop_gradient":
+        new = branches.decide(new)
+    call_trusted(setattr, (value, name, new), {})
 
 
 def are_identical(a: Tensor, b: Tensor) -> Any:
@@ -77,13 +96,18 @@ def are_identical(a: Tensor, b: Tensor) -> Any:
 
 
 def before_identity_test(value: Tensor) -> None:
-    if value._data.storage.links:
+    if value in gradients.gradients().outside:
+        current().outside.tell_apart(gradients.gradients().outside[value].real)
+    elif value._home is None and value._data.storage.links:
         refuse("the identity of a Tensor is tested, and it depends on the data", "Compare flags instead.")
 
 
 def outside_context(manager: Any) -> Any:
     """What to enter for one of the runtime's context managers that was made outside; otherwise None."""
-    return None
+    if type(manager) is not set_grad_enabled:
+        return None
+    current().uses_modes = True
+    return set_grad_enabled(current().outside.slot(manager, "enabled").original())
 
 
 def call_trusted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -123,11 +147,11 @@ def _while_loop(cond: Any, body: Any, loop_vars: Any) -> Any:
     return list(carried)
 
 
-def finish(recipe: Recipe) -> None:
-    """Add what a call must do for Tensors, after its result has been described."""
-
-
-def compile_call(backend: str) -> tuple[Executable, Callable[..., Any]]:
-    """The compiled program, and the function through which a call runs it."""
-    executable = compile_program(current().recording.program, backend)
-    return executable, executable.run
+def end() -> None:
+    """The function has returned. Check what had to be assumed, and drop writes that change nothing."""
+    capture, session = current(), gradients.gradients()
+    session.check_assumptions(capture.recording.program.block)
+    for record in session.outside.values():
+        slot = capture.outside.written_slot(record.real, "_grad")
+        if slot is not None and slot.value is slot.initial():
+            del capture.outside.written[slot]

@@ -1,6 +1,6 @@
 """Which values of a program a gradient can flow through."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from dy2st.runtime import ops
 from dy2st.runtime.autograd.building import is_true, resolved
@@ -23,31 +23,33 @@ def runs_at_least_once(loop: Op) -> bool:
     return is_true(enter) and count.constant is not None and bool(count.constant > 0)
 
 
-def active_values(sequence: Sequence[Op], sources: Iterable[Value]) -> set[Value]:
-    """The values that depend on a source on some path."""
+def active_values(
+    sequence: Sequence[Op], sources: Iterable[Value], barriers: Set[Value] = frozenset()
+) -> set[Value]:
+    """The values that depend on a source on some path that passes no barrier."""
     active = set(sources)
-    _spread(sequence, active)
+    _spread(sequence, active, barriers)
     return active
 
 
-def _spread(sequence: Sequence[Op], active: set[Value]) -> None:
+def _spread(sequence: Sequence[Op], active: set[Value], barriers: Set[Value]) -> None:
     for op in sequence:
         if op.primitive is ops.if_op:
             for arm in op.blocks:
-                _spread(arm.ops, active)
+                _spread(arm.ops, active, barriers)
                 active.update(r for r, value in zip(op.results, arm.yields, strict=True) if value in active)
         elif op.primitive is ops.while_op:
             slots = ops.loop_slots(op)
             waking = [slot for slot in slots if slot.initial in active]
             while True:
                 active.update(slot.argument for slot in waking)
-                _spread(op.blocks[0].ops, active)
+                _spread(op.blocks[0].ops, active, barriers)
                 waking = [slot for slot in slots if slot.updated in active and slot.argument not in active]
                 if not waking:
                     break
             active.update(slot.result for slot in slots if slot.argument in active)
         elif not active.isdisjoint(op.operands) and not active.isdisjoint(differentiated_operands(op)):
-            active.update(filter(is_inexact, op.results))
+            active.update(result for result in op.results if is_inexact(result) and result not in barriers)
 
 
 def find_aliases(sequence: Sequence[Op]) -> dict[Value, Value]:

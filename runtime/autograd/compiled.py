@@ -16,7 +16,7 @@ from dy2st.runtime.autograd.building import inline, is_list
 from dy2st.runtime.autograd.cotangents import narrowed
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
-from dy2st.runtime.autograd.splitting import Problem, Split, replay, specialized, written_inputs
+from dy2st.runtime.autograd.splitting import Problem, Split, drop_effects, replay, specialized, written_inputs
 from dy2st.runtime.autograd.tape import Node, Parts, Result, attached
 from dy2st.runtime.backends import Executable, compile_program
 from dy2st.runtime.ir import Program, join
@@ -60,34 +60,31 @@ class CompiledGradient:
         # The outputs that feed others come first, each before those computed from it.
         self._order = [*split.inner, *(k for k in split.outputs if k not in split.inner)]
 
-    def run(self, inputs: Sequence[Array], sources: Sequence[Node | None]) -> Any:
-        """As `Executable.run`, but an output that may need a gradient is a Tensor, or a list of them."""
+    def run(self, inputs: Sequence[Array], sources: Sequence[Node | None]) -> tuple[Any, dict[int, Any]]:
+        """What `Executable.run` gives, and the outputs' nodes by position: a list of them for a list."""
         split, count, before = self.split, self._count, list(inputs)
         for position in self._copied:
             before[position] = copy.copy(inputs[position])
         results = self.forward.run(*inputs)
         if results is NotImplemented:
-            return results
-        outputs, residuals = list(results[:count]), results[count + len(split.doubtful) :]
-        flags = dict(zip(split.doubtful, results[count:], strict=False))
-        shapes = {position: _shape_of(outputs[position]) for position in split.outputs}
-        call = _Call(sources, self, before, residuals, shapes)
+            return results, {}
+        flags = dict(zip(split.doubtful, results[count:], strict=False)) if split.doubtful else {}
+        shapes = {position: _shape_of(results[position]) for position in split.outputs}
+        call = _Call(sources, self, before, results[count + len(split.doubtful) :], shapes)
         node: Node = call
+        nodes: dict[int, Any] = {}
         for position in self._order:
-            output, flag = outputs[position], flags.get(position, True)
+            flag, output = flags.get(position, True), results[position]
             if type(output) is list:
-                outputs[position] = [
-                    from_node(
-                        np.asarray(item), Result(node, (position, k)) if flag is True or flag[k] else None
-                    )
-                    for k, item in enumerate(output)
+                needed = flag if type(flag) is list else [flag] * len(output)
+                nodes[position] = [
+                    Result(node, (position, k)) if yes else None for k, yes in enumerate(needed)
                 ]
-                continue
-            result = Result(node, position) if flag else None
-            outputs[position] = from_node(np.asarray(output), result)
-            if result is not None and position in split.inner:
-                node = _Tap(node, result, call)
-        return outputs
+            elif flag:
+                nodes[position] = Result(node, position)
+                if position in split.inner:
+                    node = _Tap(node, nodes[position], call)
+        return results[:count], nodes
 
     def seeds(self, grads: Parts, shapes: dict[int, Any], convert: Callable[[Any], Any]) -> list[Any]:
         """A gradient and its flag for each output."""
@@ -118,6 +115,8 @@ class CompiledGradient:
             end = 2 * len(self.split.reached)
             start = 0 if tap is None else end + 2 * self.split.inner.index(tap)
             program = specialized(self.split.backward, flags, slice(start, end if tap is None else start + 2))
+            if tap is not None:
+                drop_effects(program)
             self._backward[key] = compile_program(program, self.backend).run
         return _checked(self._backward[key](*saved, *seeds, *whole))
 
@@ -252,10 +251,10 @@ class Differentiable:
             writes.note_write(arrays[position])
         if wanted:
             unwatched = tuple(k for k, given in enumerate(inputs) if type(given) is np.ndarray)
-            outputs = self._gradient(wanted, unwatched).run(arrays, [nodes[position] for position in wanted])
+            outputs, found = self._gradient(wanted, unwatched).run(arrays, [nodes[k] for k in wanted])
         else:
-            outputs = self.executable.run(*arrays)
-        return list(map(_as_tensors, _checked(outputs)))
+            outputs, found = self.executable.run(*arrays), {}
+        return [_as_tensors(output, found.get(k)) for k, output in enumerate(_checked(outputs))]
 
     def _gradient(self, wanted: tuple[int, ...], unwatched: tuple[int, ...]) -> CompiledGradient:
         if (wanted, unwatched) not in self._gradients:
@@ -276,7 +275,7 @@ class Differentiable:
         return [Tensor(ops.copy(wrap(value))) for value in inline(self.program.block, values)]
 
 
-def _as_tensors(output: Any) -> Any:
+def _as_tensors(output: Any, node: Any) -> Any:
     if type(output) is list:
-        return list(map(_as_tensors, output))
-    return output if isinstance(output, Tensor) else Tensor(output)
+        return list(map(_as_tensors, output, node or [None] * len(output)))
+    return from_node(np.asarray(output), node)

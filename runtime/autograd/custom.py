@@ -72,6 +72,20 @@ def _record(rule: Rule, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> 
     return [Tensor(wrap(result, as_array=True)) for result in results]
 
 
+def _apply(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    answer = function(*args, **kwargs)
+    if not isinstance(answer, tuple) or len(answer) != 2 or not callable(answer[1]):
+        raise TypeError("a function with a custom gradient must return its result and a function")
+    result, rule = answer
+    outputs = [Tensor(x) for x in (result if isinstance(result, tuple) else [result])]
+    if grad_enabled.get():
+        inputs = [x for x in args if isinstance(x, Tensor)]
+        outputs = (_run if recorder.get() is None else _record)(rule, inputs, outputs)
+    else:
+        outputs = list(map(as_tensor, outputs))
+    return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
 def custom_gradient(function: Callable[..., tuple[Any, Rule]]) -> Callable[..., Any]:
     """Decorate a function that returns its result and a rule for its gradient.
 
@@ -81,16 +95,6 @@ def custom_gradient(function: Callable[..., tuple[Any, Rule]]) -> Callable[..., 
 
     @functools.wraps(function)
     def with_custom_gradient(*args: Any, **kwargs: Any) -> Any:
-        is_eager = recorder.get() is None
-        answer = function(*args, **kwargs) if is_eager else current_session().call(function, *args, **kwargs)
-        if not isinstance(answer, tuple) or len(answer) != 2 or not callable(answer[1]):
-            raise TypeError("a function with a custom gradient must return its result and a function")
-        result, rule = answer
-        if grad_enabled.get():
-            outputs = [Tensor(x) for x in (result if isinstance(result, tuple) else [result])]
-            inputs = [x for x in args if isinstance(x, Tensor)]
-            outputs = (_run if is_eager else _record)(rule, inputs, outputs)
-            return tuple(outputs) if isinstance(result, tuple) else outputs[0]
-        return tuple(map(as_tensor, result)) if isinstance(result, tuple) else as_tensor(result)
+        return _apply(function, args, kwargs)
 
     return with_custom_gradient

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from dy2st.runtime import ops, tensor
 from dy2st.runtime.autograd import errors
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
-from dy2st.runtime.autograd.tape import Leaf, Node, Result
+from dy2st.runtime.autograd.tape import Hook, Leaf, Node, Result
 from dy2st.runtime.autograd.writes import owner_of
 from dy2st.runtime.ops import Array
 
@@ -38,6 +39,16 @@ def as_tensor(grad: Any) -> Tensor:
     """A Tensor with memory of its own, which the user may keep or change."""
     copied = ops.copy(grad)
     return copied if isinstance(copied, tensor.Tensor) else tensor.Tensor(copied)
+
+
+def call_hooks(hooks: Sequence[Hook], grad: Any, call: Callable[..., Any] = operator.call) -> Tensor:
+    """Each hook gets a copy of the gradient, which it may change or replace."""
+    for hook in hooks:
+        shown = as_tensor(grad)
+        answer = call(hook, shown)
+        grad = shown if answer is None else fit_gradient(answer, shown, "the hook's result")
+    result: Tensor = grad
+    return result
 
 
 def _leading_to(roots: Sequence[Node], targets: set[Node]) -> set[Node]:
@@ -80,11 +91,7 @@ class _Pass:
         return as_tensor(grad)
 
     def hooked(self, node: Node, grad: Any) -> Any:
-        for hook in list((node.hooks or {}).values()):
-            shown = as_tensor(grad)
-            answer = hook(shown)
-            grad = self.taken(shown if answer is None else fit_gradient(answer, grad, "the hook's result"))
-        return grad
+        return self.taken(call_hooks(list(node.hooks.values()), grad)) if node.hooks else grad
 
     def run(self, seeds: Sequence[tuple[Node, Tensor]], targets: set[Node] | None) -> dict[Node, Any]:
         """The gradients of the targets, or else of all leaves. The hooks of leaves are yet to be called."""

@@ -21,3 +21,4 @@ LEAF_WRITE = (
     "a leaf Tensor that needs a gradient, or a view of one, cannot be changed in place. "
     "Make the change under `no_grad()`, or change a copy."
 )
+NOT_A_LEAF = "only a leaf with `stop_gradient=False` can have a post-accumulate hook"

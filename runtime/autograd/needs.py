@@ -30,11 +30,11 @@ def _items(op: Op) -> list[Value]:
     return [op.operands[0], *op.operands[2:]] if has_position else op.operands
 
 
-def _drop_doubtful(sequence: Sequence[Op], sure: set[Value]) -> None:
+def _drop_doubtful(sequence: Sequence[Op], sure: set[Value], sources: set[Value]) -> None:
     for op in sequence:
         if op.primitive is ops.if_op:
             for arm in op.blocks:
-                _drop_doubtful(arm.ops, sure)
+                _drop_doubtful(arm.ops, sure, sources)
                 sure.difference_update(
                     r for r, y in zip(op.results, arm.yields, strict=True) if y not in sure
                 )
@@ -43,7 +43,7 @@ def _drop_doubtful(sequence: Sequence[Op], sure: set[Value]) -> None:
             lost = [slot.argument for slot in slots if slot.initial not in sure]
             while True:
                 sure.difference_update(lost)
-                _drop_doubtful(op.blocks[0].ops, sure)
+                _drop_doubtful(op.blocks[0].ops, sure, sources)
                 lost = [slot.argument for slot in slots if slot.argument in sure and slot.updated not in sure]
                 if not lost:
                     break
@@ -54,7 +54,7 @@ def _drop_doubtful(sequence: Sequence[Op], sure: set[Value]) -> None:
             if not sure.issuperset(_items(op)):
                 sure.difference_update(op.results)
         elif sure.isdisjoint(differentiated_operands(op)):
-            sure.difference_update(op.results)
+            sure.difference_update(result for result in op.results if result not in sources)
 
 
 class Needs:
@@ -65,7 +65,7 @@ class Needs:
         self.active = active_values(sequence, self.sources)
         empty_lists = {op.result for top in sequence for op in top.walk() if op.primitive is ops.list_new}
         self.sure = self.active | empty_lists
-        _drop_doubtful([op for op in sequence if self.sources.isdisjoint(op.results)], self.sure)
+        _drop_doubtful(sequence, self.sure, self.sources)
         self._flags: dict[Value, Value] = {}
 
     def known(self, value: Value) -> bool | None:

@@ -71,11 +71,13 @@ class Reverse:
         block: Block,
         watchers: Mapping[Value, Watcher] | None = None,
         released: Collection[Value] = (),
+        create_graph: bool = False,
     ) -> None:
         self.sequence = list(sequence)
         self.sources = list(sources)
         self.watchers = watchers or {}
         self.released = released
+        self.create_graph = create_graph
         self.aliases = find_aliases(self.sequence)
         self.active = active_values(self.sequence, self.sources)
         self.position: Position | None = None
@@ -119,7 +121,10 @@ class Reverse:
                 continue
             self.position = op.position
             flag, *others = {grad.present for grad in incoming if grad}
-            is_cheap = op.primitive in KEEP_ZEROS or op.primitive in ops.ELEMENTWISE
+            # Selecting zeros is faster than a branch, but its own gradient could be zero times NaN.
+            is_cheap = op.primitive in KEEP_ZEROS or (
+                op.primitive in ops.ELEMENTWISE and not self.create_graph
+            )
             if others or is_true(flag) or is_list(flag) or is_cheap:
                 self._pull_back(op, incoming, sums)
             else:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dy2st.runtime import ops, tensor
 from dy2st.runtime.autograd import engine, errors, traced
 from dy2st.runtime.autograd.activity import active_values, is_inexact
-from dy2st.runtime.autograd.building import FALSE, blocks_in, choose, either, emit, is_true
+from dy2st.runtime.autograd.building import FALSE, blocks_in, choose, either, emit, is_list, is_true
 from dy2st.runtime.autograd.cotangents import Cotangent
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import set_grad_enabled
@@ -48,7 +48,7 @@ def _loop_entries() -> list[Value]:
 
 def _hold(value: Value) -> Op:
     """An op whose operand stays this value, when closing a loop puts another one in its place."""
-    return current_scope().emit(ops.stop_gradient, [value])
+    return current_scope().emit(ops.list_length if is_list(value) else ops.stop_gradient, [value])
 
 
 def _held(holders: Sequence[Op]) -> list[Value]:
@@ -57,6 +57,10 @@ def _held(holders: Sequence[Op]) -> list[Value]:
 
 def gradient_tensor(value: Value, create_graph: bool) -> Tensor:
     return tensor.Tensor(wrap(value if create_graph else emit(ops.stop_gradient, value), as_array=True))
+
+
+def added(known: Tensor | None, grad: Tensor) -> Tensor:
+    return grad if known is None else known + grad
 
 
 class Session:
@@ -95,7 +99,7 @@ class Session:
         traced.as_leaf(x, anchor)
         x._node, self.leaves[anchor] = Leaf(x), x
 
-    def stops_gradient(self, x: Tensor) -> Any:
+    def stops_gradient(self, x: Tensor) -> bool:
         x = self.twin(x)
         if x._node is not None or traced.REROUTE in x._tracked.path:
             return traced.STOP in x._tracked.path
@@ -108,6 +112,19 @@ class Session:
         if _loop_entries():
             self.require_constant(value, "whether a Tensor needs a gradient depends on the trips of a loop")
         return True
+
+    def is_leaf(self, x: Tensor) -> bool:
+        return self.twin(x)._node is not None or self.stops_gradient(x)
+
+    def note_tracked_write(self, array: TracedArray) -> None:
+        if traced.REROUTE in array.path:
+            raise GradientError(errors.LEAF_WRITE)
+
+    def remove_hook(self, handle: HookHandle) -> None:
+        """Called before the hook is removed."""
+
+    def before_sweep(self, outputs: Sequence[Value], targets: Sequence[Tensor] | None) -> None:
+        """Called as a backward pass begins, with the inputs of `grad` if that began it."""
 
     def doubtful_stop_gradient(self) -> bool:
         return False
@@ -142,7 +159,8 @@ class Session:
 
     def register_post_hook(self, x: Tensor, hook: Hook) -> HookHandle:
         leaf = self.twin(x)._node
-        assert isinstance(leaf, Leaf)
+        if not isinstance(leaf, Leaf):
+            raise GradientError(errors.NOT_A_LEAF)
         leaf.post_hooks = leaf.post_hooks or {}
         return HookHandle(leaf.post_hooks, hook)
 
@@ -175,7 +193,7 @@ class Session:
 
     def _assume_trip_is_enough(self, outputs: Sequence[Value], sources: Sequence[Value]) -> None:
         """A backward pass within a loop goes back no further than the start of the trip."""
-        entries = _loop_entries()
+        entries = [value for value in _loop_entries() if value not in sources]
         if not entries:
             return
         sequence = recorded_ops()
@@ -183,7 +201,8 @@ class Session:
 
         def check(block: Block) -> None:
             ends, starts, entered = map(_held, held)
-            carried = active_values(block.ops, starts).intersection(entered).difference(starts)
+            carried = active_values(block.ops, starts).intersection(entered)
+            carried = {value for value in carried if not self.is_anchor(value)}
             inside = [op for op in sequence if set(starts).isdisjoint(op.results)]
             if not active_values(inside, carried).isdisjoint(ends):
                 raise NotTraceable(
@@ -199,14 +218,10 @@ class Session:
                 check(block)
 
     def apply_hooks(self, hooks: Sequence[Hook], grad: Tensor) -> Tensor:
-        for hook in hooks:
-            shown = grad.clone()
-            answer = self.call(hook, shown)
-            grad = shown if answer is None else engine.fit_gradient(answer, grad, "the hook's result")
-        return grad
+        return engine.call_hooks(hooks, grad, self.call)
 
-    def watcher(self, hooks: Sequence[Hook], create_graph: bool, scope: Scope) -> Watcher:
-        """Runs the hooks of a value that is not a leaf. `scope` is where the backward pass was called."""
+    def watcher(self, hooks: Sequence[Hook], create_graph: bool) -> Watcher:
+        """Runs the hooks of a value that is not a leaf."""
 
         def hooked(value: Value) -> Value:
             grad = self.apply_hooks(hooks, gradient_tensor(value, create_graph))
@@ -230,8 +245,10 @@ class Session:
         if pairs:
             self._assume_trip_is_enough([value for value, _ in pairs], sources)
         hooked = {value: list(hooks.values()) for value, hooks in self.hooks.items() if hooks}
-        watchers = {value: self.watcher(hooks, create_graph, scope) for value, hooks in hooked.items()}
-        sweep = Reverse(recorded_ops(), sources, scope.block, watchers, self.released_values(scope))
+        watchers = {value: self.watcher(hooks, create_graph) for value, hooks in hooked.items()}
+        sweep = Reverse(
+            recorded_ops(), sources, scope.block, watchers, self.released_values(scope), create_graph
+        )
         sweep.scope.recording.gradients = self
         found = sweep.run(pairs)
         if not retain:
@@ -248,6 +265,7 @@ class Session:
         }
 
     def backward(self, output: Tensor, seed: Tensor, retain: bool, create_graph: bool) -> None:
+        self.before_sweep([self.twin(output)._tracked.value], None)
         with set_grad_enabled(create_graph):
             found = self._sweep([(output, seed)], self.backward_sources(), retain, create_graph)
             reached = FALSE
@@ -263,7 +281,7 @@ class Session:
                 self.accumulate(leaf, grad, create_graph)
 
     def backward_sources(self) -> list[Value]:
-        return list(self.leaves)
+        return list(filter(current_scope().sees, self.leaves))
 
     def is_anchor(self, value: Value) -> bool:
         leaf = self.leaves.get(value)
@@ -277,10 +295,7 @@ class Session:
     def accumulate(self, leaf: Tensor, grad: Cotangent, create_graph: bool) -> None:
         """By hand, a leaf that this run does not reach gets zeros."""
         total = self.apply_hooks(self.leaf_hooks(leaf, "hooks"), gradient_tensor(grad.value, create_graph))
-        self.add_to_grad(leaf, self.read_grad(leaf), total)
-
-    def add_to_grad(self, leaf: Tensor, known: Tensor | None, grad: Tensor) -> None:
-        self.write_grad(leaf, grad if known is None else known + grad)
+        self.write_grad(leaf, added(self.read_grad(leaf), total))
         for hook in self.leaf_hooks(leaf, "post_hooks"):
             self.call(hook, leaf)
 
@@ -295,6 +310,7 @@ class Session:
     ) -> list[Any]:
         inputs = list(map(self.twin, inputs))
         targets = [self._target(x) for x in inputs]
+        self.before_sweep([self.twin(output)._tracked.value for output in outputs], inputs)
         with set_grad_enabled(create_graph):
             found = self._sweep(list(zip(outputs, seeds, strict=True)), targets, retain, create_graph)
             grads = []

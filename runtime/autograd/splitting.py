@@ -25,7 +25,7 @@ from dy2st.runtime.autograd.needs import Needs
 from dy2st.runtime.autograd.residuals import measure_early, plan, restore
 from dy2st.runtime.autograd.reverse import Reverse, Watcher
 from dy2st.runtime.ir import BOOL, ArrayType, Block, Program, Value, substitute
-from dy2st.runtime.passes import outside_states
+from dy2st.runtime.passes import outside_states, simplify
 
 
 @dataclass
@@ -38,13 +38,16 @@ class Problem:
     watchers: Mapping[Value, Watcher] = field(default_factory=dict)
     # Values that a backward pass within the program has been through.
     released: Collection[Value] = ()
+    # Leaves that the program makes. What depends on one needs a gradient, though no input may get any.
+    leaves: Collection[Value] = ()
 
     def clone(self) -> "Problem":
         twins: dict[Value, Value] = {}
         program = Program(self.program.block.clone(twins))
         watchers = {twins[value]: watcher for value, watcher in self.watchers.items() if value in twins}
         released = {twins[value] for value in self.released if value in twins}
-        return Problem(program, self.inputs, self.outputs, watchers, released)
+        leaves = [twins[value] for value in self.leaves if value in twins]
+        return Problem(program, self.inputs, self.outputs, watchers, released, leaves)
 
     @property
     def sources(self) -> list[Value]:
@@ -80,7 +83,9 @@ class Backward:
     in `reached`, then for each inner output.
     """
 
-    def __init__(self, problem: Problem, block: Block, inner: Sequence[int] = ()) -> None:
+    def __init__(
+        self, problem: Problem, block: Block, inner: Sequence[int], create_graph: bool = False
+    ) -> None:
         outputs, seeds = problem.program.outputs, {}
         for position in problem.outputs:
             types = cotangents.carried_types(outputs[position], sure=False)
@@ -101,7 +106,9 @@ class Backward:
         for position in inner:
             value = outputs[position]
             watchers[value] = tapped(position, block.add_argument(BOOL), watchers.get(value))
-        sweep = Reverse(problem.program.block.ops, problem.sources, block, watchers, problem.released)
+        sweep = Reverse(
+            problem.program.block.ops, problem.sources, block, watchers, problem.released, create_graph
+        )
         found = sweep.run((outputs[position], seed) for position, seed in seeds.items())
         self.reached = [k for k, source in enumerate(problem.sources) if source in found]
         grads = [found[source] for source in problem.sources if source in found]
@@ -120,7 +127,7 @@ class Split:
         self.written = written_inputs(problem.program)
         self.forward, self.backward = problem.program, Program()
         forward, backward = self.forward.block, self.backward.block
-        needs = Needs(forward.ops, problem.sources)
+        needs = Needs(forward.ops, [*problem.sources, *problem.leaves])
         self.outputs = problem.outputs = [k for k in problem.outputs if forward.yields[k] in needs.active]
         self.inner = _feeding_others(problem)
         # The outputs that need a gradient on some paths only.
@@ -170,6 +177,20 @@ def specialized(backward: Program, flags: Mapping[int, bool], outputs: slice) ->
     return program
 
 
+def drop_effects(program: Program) -> None:
+    """For a look at part of a backward pass that will run in full afterwards."""
+    for op in program.block.walk():
+        if op.primitive is ops.host and op.has_effect():
+            op.attrs.update(pure=True, errors=(), is_hook=True)
+    erase_markers(program)
+    simplify(program)
+    if any(op.attrs.get("is_hook") for op in program.block.walk()):
+        raise GradientError(
+            "the gradient of a static function's result is asked for, and it passes through a hook that "
+            "was registered inside the function. Register that hook outside."
+        )
+
+
 def replay(problem: Problem, inner: Sequence[int]) -> Program:
     """The forward and backward passes as one program without effects, which can be differentiated again."""
     problem = problem.clone()
@@ -180,5 +201,5 @@ def replay(problem: Problem, inner: Sequence[int]) -> Program:
             op.attrs.pop("outside", None)
             if op.primitive.has_effect(op):
                 raise GradientError(f"a program that runs `{op.name}` has no second-order gradient")
-    Backward(problem, block, inner)
+    Backward(problem, block, inner, create_graph=True)
     return problem.program

@@ -12,7 +12,7 @@ from dy2st.runtime import tensor
 from dy2st.runtime.autograd import writes
 from dy2st.runtime.autograd.rules import INEXACT, pull_back
 from dy2st.runtime.autograd.writes import Changed, changed_since, tick
-from dy2st.runtime.ops import Array, Primitive
+from dy2st.runtime.ops import Array, Primitive, recorder
 
 if TYPE_CHECKING:
     from dy2st.runtime.tensor import Tensor
@@ -31,6 +31,8 @@ class HookHandle:
 
     def remove(self) -> bool:
         """Stop calling the hook. False if it was removed before."""
+        if (scope := recorder.get()) is not None:
+            scope.recording.gradients.remove_hook(self)  # type: ignore[attr-defined]
         return self.hooks.pop(self, None) is not None
 
 
@@ -51,6 +53,13 @@ class Node:
 
     def release(self) -> None:
         self.sources = None
+
+
+def released_node() -> Node:
+    """For a result whose backward pass ran inside a program."""
+    node = Node(())
+    node.sources = None
+    return node
 
 
 class Leaf(Node):

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dy2st.runtime import ops, tensor
-from dy2st.runtime.autograd import errors, session
-from dy2st.runtime.autograd.errors import GradientError
+from dy2st.runtime.autograd import session
 from dy2st.runtime.autograd.mode import grad_enabled
 from dy2st.runtime.autograd.rules import INEXACT
 from dy2st.runtime.ir import Value
 from dy2st.runtime.ops import Array, Path, Primitive, Step
-from dy2st.runtime.tracing import TracedArray, current_scope, lift, value_of, wrap
+from dy2st.runtime.tracing import TracedArray, TracedList, current_scope, lift, value_of, wrap
 
 if TYPE_CHECKING:
     from dy2st.runtime.tensor import Tensor
@@ -80,8 +79,7 @@ def store(x: Tensor, value: Array, path: Path, operands: Sequence[Array], mode: 
     if x.dtype.kind not in INEXACT:
         array.store(value, path, operands, mode)
     elif grad_enabled.get() and STOP not in array.path:
-        if REROUTE in array.path:
-            raise GradientError(errors.LEAF_WRITE)
+        state.note_tracked_write(array)
         array.store(value, path, operands, mode)
     else:
         if grad_enabled.get():
@@ -92,3 +90,30 @@ def store(x: Tensor, value: Array, path: Path, operands: Sequence[Array], mode: 
         before = scope.read(storage)
         x._data.store(value, path, operands, mode)
         scope.write(storage, scope.emit(ops.reroute, [scope.read(storage), before]).result)
+
+
+class TensorList(TracedList, ops.Wrapper):
+    """A list of Tensors whose length is known only at run time. Joining its items gives a Tensor."""
+
+    __slots__ = ("gives_tensors",)
+
+    def __init__(self, value: Value, length: int | None, gives_tensors: bool = True) -> None:
+        super().__init__(value, length)
+        self.gives_tensors = gives_tensors
+
+    def _contents(self) -> TracedList:
+        return TracedList(self.value, self.length)
+
+    def numpy(self) -> TensorList:
+        return TensorList(self.value, self.length, gives_tensors=False)
+
+    def _apply(self, primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]) -> Any:
+        out = current_scope().apply(primitive, [operand_of(operand) for operand in operands], attrs)
+        if isinstance(out, TracedList):
+            return TensorList(out.value, None, self.gives_tensors)
+        if primitive is ops.list_length:
+            return out
+        result = tensor.Tensor(out)
+        if not self.gives_tensors:
+            return result.numpy()
+        return result if grad_enabled.get() else result.detach().clone()

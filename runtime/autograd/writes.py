@@ -50,13 +50,26 @@ def _times(history: _History, view: NDArray, owner: NDArray) -> NDArray | None:
     return np.ndarray(view.shape, np.int64, history.elements, start * scale // view.itemsize, strides)
 
 
+def _history_of(owner: NDArray) -> _History:
+    history = _histories[id(owner)] = _histories.get(id(owner)) or _History(owner)
+    return history
+
+
+def note_writes(*arrays: NDArray) -> None:
+    """These arrays have changed, and with them all that shares their owners."""
+    global latest
+    latest = now = tick()
+    for array in arrays:
+        # Only an owner has a history, so a hit spares the search for one.
+        history = _histories.get(id(array)) or _history_of(owner_of(array))
+        history.last = history.whole = now
+
+
 def note_write(view: NDArray, positions: tuple[Array, ...] = (), *, exact: bool = False) -> None:
     """`view[positions]` has changed. Unless `exact`, all that shares its owner counts as changed too."""
     global latest
     owner = owner_of(view)
-    history = _histories.get(id(owner))
-    if history is None:
-        history = _histories[id(owner)] = _History(owner)
+    history = _history_of(owner)
     latest = history.last = tick()
     partial = exact and (positions or view.size < owner.size)
     times = _times(history, view, owner) if partial else None

@@ -10,7 +10,7 @@ from dy2st.runtime.numpy.dispatch import apply
 from dy2st.runtime.numpy.nests import leaves, map_leaves
 from dy2st.runtime.ops.catalog import FUNCTIONS
 from dy2st.runtime.tensor import Tensor
-from dy2st.runtime.tracing import TracedArray
+from dy2st.runtime.tracing import TracedArray, TracedList
 
 Function = Callable[..., Any]
 
@@ -33,6 +33,8 @@ def _names_dtype(x: Any) -> bool:
 
 
 def _sets_precision(x: Any) -> bool:
+    if isinstance(x, TracedList):
+        return True
     return (_is_array(x) and (x.ndim > 0 or x.dtype.kind in "fc")) or _names_dtype(x)
 
 
