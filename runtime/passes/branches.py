@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dy2st.runtime import ops
-from dy2st.runtime.ir import Block, Op, Program, Value, constant, substitute
+from dy2st.runtime.ir import INDEX, Block, Op, Program, Value, constant, substitute
 from dy2st.runtime.passes.editing import adopt, transform_ops
 from dy2st.runtime.passes.numbering import is_twin, signature
 from dy2st.runtime.passes.ranges import Ranges
@@ -137,6 +137,8 @@ def flatten_small_branches(program: Program) -> bool:
     def is_quick(op: Op) -> bool:
         if op.primitive is ops.check:
             return True
+        if op.primitive in (ops.floor_divide, ops.remainder):
+            return op.result.type == INDEX and op.operands[1].constant is not None
         return op.primitive in _QUICK and is_scalar(op.result) and ranges.is_speculable(op)
 
     def flatten(block: Block, branch: Op) -> list[Value] | None:

@@ -1,10 +1,15 @@
 """Rules for flags, tags and choices."""
 
+from collections.abc import Sequence
+
 from dy2st.runtime import ops
 from dy2st.runtime.ir import BOOL, Op, Value, constant
 from dy2st.runtime.passes.rules.registry import Builder, producer, rewrites, scalar_constant
 
+DEEPEST_TAG = 4
+
 _COMPARISONS = [ops.BY_UFUNC[ufunc] for ufunc in ops.COMPARISONS]
+_SINKABLE = (ops.add, ops.subtract, ops.multiply)
 _LOGICAL = {ops.bitwise_and: ops.logical_and, ops.bitwise_or: ops.logical_or, ops.invert: ops.logical_not}
 
 
@@ -43,6 +48,15 @@ def compare_with_itself(op: Op, build: Builder) -> Value | None:
     return None
 
 
+def _is_tag(choices: Sequence[Value], depth: int) -> bool:
+    """Whether at most one side is left to compare once a short tree of choices is opened."""
+    unknown = [choice for choice in choices if choice.constant is None]
+    if len(unknown) != 1:
+        return not unknown
+    inner = producer(unknown[0], ops.where)
+    return inner is None or (depth > 0 and _is_tag(inner.operands[1:], depth - 1))
+
+
 @rewrites(*_COMPARISONS)
 def compare_tag(op: Op, build: Builder) -> Value | None:
     """A test of a value that was chosen among constants is a test of what chose it."""
@@ -57,7 +71,9 @@ def compare_tag(op: Op, build: Builder) -> Value | None:
         test, *choices = choice.operands
     else:
         return None
-    if any(choice.constant is None for choice in choices):
+    if tag.dtype.kind not in "biu" and any(choice.constant is None for choice in choices):
+        return None
+    if not _is_tag(choices, DEEPEST_TAG):
         return None
     return build.emit(ops.where, test, *(build.emit(op.primitive, choice, wanted) for choice in choices))
 
@@ -89,19 +105,22 @@ def skip_repeated_choice(op: Op, build: Builder) -> Value | None:
     return None
 
 
+def _is_leaf(sides: Sequence[Value]) -> bool:
+    """Whether the choice can sink no further, so that long chains cost no deep recursion."""
+    return not all(producer(side, *_SINKABLE) for side in sides)
+
+
 @rewrites(ops.where)
 def choose_operand(op: Op, build: Builder) -> Value | None:
-    """`where(t, c + x, y + x)` is `where(t, c, y) + x`, which bares the choice of the constant."""
+    """`where(t, a + x, b + x)` is `where(t, a, b) + x`."""
     test, *sides = op.operands
-    first, second = (producer(side, ops.add, ops.subtract, ops.multiply) for side in sides)
+    first, second = (producer(side, *_SINKABLE) for side in sides)
     if op.result.ndim or first is None or second is None or first.primitive is not second.primitive:
         return None
     for place in (0, 1):
         differing = first.operands[place], second.operands[place]
         operands = list(first.operands)
-        if operands[1 - place] is second.operands[1 - place] and any(
-            x.constant is not None for x in differing
-        ):
+        if operands[1 - place] is second.operands[1 - place] and _is_leaf(differing):
             operands[place] = build.emit(ops.where, test, *differing)
             return build.emit(first.primitive, *operands)
     return None
