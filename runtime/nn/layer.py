@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from dy2st.runtime.autograd.tape import HookHandle
 from dy2st.runtime.nn import creation
 from dy2st.runtime.nn.creation import AttrLike
 from dy2st.runtime.nn.initializer.aliases import InitializerLike
@@ -31,10 +30,24 @@ class UnmatchedKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+class ForwardHook:
+    """What registering a hook gives back."""
+
+    def __init__(self, hooks: list[ForwardHook], function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"a forward hook is a function, but got {type(function).__name__}")
+        self.function = function
+        self._hooks = hooks
+        hooks.append(self)
+
+    def remove(self) -> None:
+        self._hooks[:] = [hook for hook in self._hooks if hook is not self]
+
+
 class _Hooks:
     def __init__(self) -> None:
-        self.before: dict[HookHandle, Any] = {}
-        self.after: dict[HookHandle, Any] = {}
+        self.before: list[ForwardHook] = []
+        self.after: list[ForwardHook] = []
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -66,13 +79,13 @@ class Layer:
         hooks = self._hooks
         if hooks is None:
             return self.forward(*args, **kwargs)
-        for hook in list(hooks.before.values()):
-            replaced = hook(self, args)
+        for hook in list(hooks.before):
+            replaced = hook.function(self, args)
             if replaced is not None:
                 args = replaced if isinstance(replaced, tuple) else (replaced,)
         output = self.forward(*args, **kwargs)
-        for hook in list(hooks.after.values()):
-            replaced = hook(self, args, output)
+        for hook in list(hooks.after):
+            replaced = hook.function(self, args, output)
             if replaced is not None:
                 output = replaced
         return output
@@ -82,13 +95,13 @@ class Layer:
             self._hooks = _Hooks()
         return self._hooks
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> ForwardHook:
         """Call `hook(layer, inputs)` before `forward`. What it returns replaces the inputs."""
-        return HookHandle(self._own_hooks().before, hook)
+        return ForwardHook(self._own_hooks().before, hook)
 
-    def register_forward_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_forward_post_hook(self, hook: Callable[..., Any]) -> ForwardHook:
         """Call `hook(layer, inputs, output)` after `forward`. What it returns replaces the output."""
-        return HookHandle(self._own_hooks().after, hook)
+        return ForwardHook(self._own_hooks().after, hook)
 
     register_forward_hook = register_forward_post_hook
 

@@ -78,10 +78,13 @@ def sum_over(x: Array, axes: tuple[int, ...]) -> Array:
     return with_axes(ops.reduce_sum(x, axes=axes), axes)
 
 
-def require_rank(name: str, x: Array, *ranks: int) -> None:
+def with_rank(name: str, x: Array, *ranks: int) -> Any:
+    """`as_floats(x)`, which must have one of these numbers of axes."""
+    x = as_floats(x)
     if x.ndim not in ranks:
         wanted = " or ".join(map(str, ranks))
         raise ValueError(f"{name} takes an input with {wanted} axes, got shape {ops.static_shape(x)}")
+    return x
 
 
 def require_shape(shape: tuple[Array, ...], wanted: tuple[Array, ...], what: str, input: Array) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.arguments import SizeLike
 from dy2st.runtime.nn.creation import AttrLike
-from dy2st.runtime.nn.functional.base import require_rank
+from dy2st.runtime.nn.functional.base import with_rank
 from dy2st.runtime.nn.functional.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from dy2st.runtime.nn.layer import Layer
 from dy2st.runtime.ops import Array
@@ -42,7 +42,7 @@ class _BatchNorm(_Normalization):
         self.register_buffer("running_var", np.ones(num_features, np.float32))
 
     def forward(self, x: Array) -> Any:
-        require_rank("this batch norm", x, *self._ranks)
+        x = with_rank("this batch norm", x, *self._ranks)
         mean, variance = self.running_mean, self.running_var
         return batch_norm(
             x, mean, variance, self.weight, self.bias, self.training, self.momentum, self.epsilon

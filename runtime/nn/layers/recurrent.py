@@ -8,7 +8,7 @@ import numpy as np
 from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.creation import AttrLike
 from dy2st.runtime.nn.functional.activations import relu, tanh
-from dy2st.runtime.nn.functional.base import as_floats, require_rank
+from dy2st.runtime.nn.functional.base import as_floats, with_rank
 from dy2st.runtime.nn.functional.common import dropout, linear
 from dy2st.runtime.nn.functional.recurrent import gru_update, lstm_update, zero_state
 from dy2st.runtime.nn.initializer.base import Uniform
@@ -143,8 +143,7 @@ class _Recurrent(Layer):
 
     def forward(self, inputs: Array, initial_states: Any = None, sequence_length: Array = None) -> Any:
         """Gives the outputs and the final states, each of shape (layers x directions, batch, hidden)."""
-        steps = as_floats(inputs)
-        require_rank("a recurrent layer", steps, 3)
+        steps = with_rank("a recurrent layer", inputs, 3)
         steps = steps if self.time_major else steps.swapaxes(0, 1)
         lengths = np.array(sequence_length) if isinstance(sequence_length, list | tuple) else sequence_length
         finals: list[Any] = []

@@ -5,13 +5,21 @@ from typing import Any, ClassVar
 from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.arguments import PaddingLike, SizeLike
 from dy2st.runtime.nn.creation import AttrLike
-from dy2st.runtime.nn.functional.spatial import LINE, PLANE, Spatial
+from dy2st.runtime.nn.functional import spatial
+from dy2st.runtime.nn.functional.base import with_rank
 from dy2st.runtime.nn.layer import Layer
 from dy2st.runtime.ops import Array
 
 
-class _Convolution(Layer):
-    _space: ClassVar[Spatial]
+class _Spatial(Layer):
+    # The number of spatial axes.
+    _rank: ClassVar[int]
+
+    def _checked(self, x: Array) -> Any:
+        return with_rank(type(self).__name__, x, self._rank + 2)
+
+
+class _Convolution(_Spatial):
     _transposed = False
 
     def __init__(
@@ -26,7 +34,7 @@ class _Convolution(Layer):
         weight_attr: AttrLike = None,
         bias_attr: AttrLike = None,
     ) -> None:
-        rank = self._space.rank
+        rank = self._rank
         self.in_channels = arguments.size("in_channels", in_channels)
         self.out_channels = arguments.size("out_channels", out_channels)
         self.kernel_size = arguments.sizes("kernel_size", kernel_size, rank)
@@ -42,8 +50,8 @@ class _Convolution(Layer):
         self.bias = self.create_parameter(out_channels, bias_attr, is_bias=True)
 
     def forward(self, x: Array) -> Any:
-        return self._space.conv(
-            x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        return spatial.conv(
+            self._checked(x), self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
         )
 
 
@@ -52,17 +60,15 @@ class _TransposedConvolution(_Convolution):
 
     def __init__(self, *args: Any, output_padding: SizeLike = 0, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.padding = arguments.pairs(self.padding, self._space.rank)
+        self.padding = arguments.pairs(self.padding, self._rank)
         self.output_padding = arguments.output_padding(output_padding, self.stride)
 
     def forward(self, x: Array) -> Any:
         options = self.stride, self.padding, self.output_padding, self.dilation, self.groups
-        return self._space.conv_transpose(x, self.weight, self.bias, *options)
+        return spatial.conv_transpose(self._checked(x), self.weight, self.bias, *options)
 
 
-class _MaxPool(Layer):
-    _space: ClassVar[Spatial]
-
+class _MaxPool(_Spatial):
     def __init__(
         self,
         kernel_size: SizeLike,
@@ -71,12 +77,14 @@ class _MaxPool(Layer):
         *,
         ceil_mode: bool = False,
     ) -> None:
-        rank = self._space.rank
+        rank = self._rank
         self.kernel_size, self.stride, self.padding = arguments.pooling(rank, kernel_size, stride, padding)
         self.ceil_mode = ceil_mode
 
     def forward(self, x: Array) -> Any:
-        return self._space.max_pool(x, self.kernel_size, self.stride, self.padding, ceil_mode=self.ceil_mode)
+        return spatial.max_pool(
+            self._checked(x), self.kernel_size, self.stride, self.padding, ceil_mode=self.ceil_mode
+        )
 
 
 class _AvgPool(_MaxPool):
@@ -86,67 +94,67 @@ class _AvgPool(_MaxPool):
 
     def forward(self, x: Array) -> Any:
         options = self.kernel_size, self.stride, self.padding
-        return self._space.avg_pool(x, *options, ceil_mode=self.ceil_mode, exclusive=self.exclusive)
+        return spatial.avg_pool(
+            self._checked(x), *options, ceil_mode=self.ceil_mode, exclusive=self.exclusive
+        )
 
 
-class _AdaptiveAvgPool(Layer):
-    _space: ClassVar[Spatial]
-
+class _AdaptiveAvgPool(_Spatial):
     def __init__(self, output_size: Any) -> None:
-        self.output_size = arguments.output_sizes(output_size, self._space.rank)
+        self.output_size = arguments.output_sizes(output_size, self._rank)
 
     def forward(self, x: Array) -> Any:
-        return self._space.adaptive_avg_pool(x, self.output_size)
+        return spatial.adaptive_avg_pool(self._checked(x), self.output_size)
 
 
 class _AdaptiveMaxPool(_AdaptiveAvgPool):
     def forward(self, x: Array) -> Any:
-        return self._space.adaptive_max_pool(x, self.output_size)
+        return spatial.adaptive_max_pool(self._checked(x), self.output_size)
 
 
 class Conv1D(_Convolution):
-    _space = LINE
+    _rank = 1
 
 
 class Conv2D(_Convolution):
-    _space = PLANE
+    _rank = 2
 
 
 class Conv1DTranspose(_TransposedConvolution):
-    _space = LINE
+    _rank = 1
 
 
 class Conv2DTranspose(_TransposedConvolution):
-    _space = PLANE
+    _rank = 2
 
 
 class MaxPool1D(_MaxPool):
-    _space = LINE
+    _rank = 1
 
 
 class MaxPool2D(_MaxPool):
-    _space = PLANE
+    _rank = 2
 
 
 class AvgPool1D(_AvgPool):
-    _space = LINE
+    _rank = 1
 
 
 class AvgPool2D(_AvgPool):
-    _space = PLANE
+    _rank = 2
 
 
 class AdaptiveAvgPool1D(_AdaptiveAvgPool):
-    _space = LINE
+    _rank = 1
 
 
 class AdaptiveAvgPool2D(_AdaptiveAvgPool):
-    _space = PLANE
+    _rank = 2
 
 
 class AdaptiveMaxPool1D(_AdaptiveMaxPool):
-    _space = LINE
+    _rank = 1
 
 
 class AdaptiveMaxPool2D(_AdaptiveMaxPool):
-    _space = PLANE
+    _rank = 2
