@@ -16,7 +16,8 @@ from dy2st.capture.errors import ConversionError, Reason
 from dy2st.capture.export import Exported, Number, export, label_of, labelled
 from dy2st.capture.signatures import Example, Opaque, signature_of
 from dy2st.capture.specs import InputSpec, as_specs
-from dy2st.capture.static_function import StaticFunction, StaticMethod
+from dy2st.capture.static_function import StaticFunction
+from dy2st.capture.static_method import StaticMethod
 from dy2st.runtime import nn
 from dy2st.runtime.io.model_files import RANDOM_STATE, Graph, Model, Stored, stored_as
 from dy2st.runtime.io.nests import Nest, Slot, dotted, leaves, map_leaves, slots
@@ -26,6 +27,11 @@ from dy2st.runtime.ops.random import STATE
 from dy2st.runtime.tensor import Tensor
 
 Arguments = tuple[tuple[Nest, ...], dict[str, Nest]]
+
+
+class UnknownArguments(ValueError):
+    def __str__(self) -> str:
+        return "the arguments are not known: give `input_spec`, or convert with `to_static` and call it once"
 
 
 def _last_call(static: StaticFunction[..., Any] | StaticMethod[..., Any] | None) -> Arguments | None:
@@ -104,9 +110,7 @@ class _Target:
             try:
                 inspect.signature(self.function).bind()
             except TypeError:
-                raise ValueError(
-                    "the arguments are not known: give `input_spec`, or convert with `to_static` and call it once"
-                ) from None
+                raise UnknownArguments from None
         if specs is None:
             return [last or ((), {})]
         prefers_tensors = _has_tensors((last, input_spec)) or (self.layer is not None and last is None)

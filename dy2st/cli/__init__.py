@@ -5,11 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from dy2st.cli import show_code
+from dy2st.cli import export, run, show_code, show_graph
 from dy2st.cli.errors import CommandError
 
 # Each has `register(subparsers)`, which adds a parser whose default `run` takes the parsed arguments.
-COMMANDS = [show_code]
+COMMANDS = [show_code, show_graph, run, export]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -22,6 +22,8 @@ Operand = Any
 INT64_MAX = 2**63 - 1
 # Protocol buffers parse 100 levels of messages, and each nested graph takes three.
 MAX_DEPTH = 30
+# Gemm and Relu can take the place of these, and a runtime would still compute what is left unused.
+_ABSORBED = ("Transpose", "LessOrEqual")
 
 # onnxruntime has few kernels for small dtypes. These hold the same values.
 _WIDER = {
@@ -308,8 +310,7 @@ class Builder:
         self.graphs.pop()
 
     def finish(self, graph: Graph, name: str) -> GraphProto:
-        # A product may have absorbed a transpose, which a runtime would still compute.
-        nodes = [node for node in graph.nodes if node.op_type != "Transpose" or node.output[0] in self.used]
+        nodes = [node for node in graph.nodes if node.op_type not in _ABSORBED or node.output[0] in self.used]
         return helper.make_graph(nodes, name, graph.inputs, graph.outputs)
 
     def branch(

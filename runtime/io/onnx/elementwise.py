@@ -223,7 +223,6 @@ FORMULAS: dict[ops.Primitive, Formula] = {
 
 # These need no widening.
 _AS_THEY_ARE: dict[ops.Primitive, Formula] = {
-    ops.where: where,
     ops.logical_and: lambda x, y: _truth(x) & _truth(y),
     ops.logical_or: lambda x, y: _truth(x) | _truth(y),
     ops.logical_xor: lambda x, y: _truth(x) ^ _truth(y),
@@ -238,7 +237,20 @@ RULES.update(
 )
 
 
-@lowers(*FORMULAS.keys() - _AS_THEY_ARE.keys())
+def _is_zero(value: Value) -> bool:
+    return value.constant is not None and value.constant.shape == () and not value.constant
+
+
+@lowers(ops.where)
+def _where(builder: Builder, op: Op, test: Wire, x: Wire, y: Wire) -> Wire:
+    condition, (chosen, other) = op.operands[0].op, op.operands[1:]
+    compared = condition.operands if condition and condition.primitive is ops.less_equal else []
+    if y.kind == "f" and compared[:1] == [other] and _is_zero(compared[1]) and _is_zero(chosen):
+        return y.widened().apply("Relu").cast(y.dtype)
+    return where(test, x, y)
+
+
+@lowers(*FORMULAS.keys() - _AS_THEY_ARE.keys() - {ops.where})
 def _formula(builder: Builder, op: Op, *operands: Wire) -> Wire:
     wide = [operand.widened() for operand in operands]
     if op.primitive is ops.power and wide[1].kind == "i" and not _is_positive_number(wide[1]):

@@ -6,7 +6,7 @@ from functools import partial
 from onnx import ModelProto, helper, numpy_helper
 
 from dy2st.runtime import ops
-from dy2st.runtime.autograd.markers import erase_markers
+from dy2st.runtime.backends import simplified
 from dy2st.runtime.io.errors import ExportError
 from dy2st.runtime.io.files import FilePath, write_bytes
 from dy2st.runtime.io.onnx import elementwise, indexing, linalg, reductions, shapes, sorting, windows  # noqa: F401
@@ -15,7 +15,6 @@ from dy2st.runtime.io.onnx.rules import lower, lowers, require
 from dy2st.runtime.io.program_json import CALLS_PYTHON
 from dy2st.runtime.io.writes import written_inputs
 from dy2st.runtime.ir import BOOL, ArrayType, Block, Op, Program, Value, verify
-from dy2st.runtime.passes import simplify
 
 # Pinned, because the onnx package defaults to versions that onnxruntime does not read yet.
 OPSET = 20
@@ -78,18 +77,12 @@ class _Translator:
         return final
 
 
-def compiled_form(program: Program) -> Program:
-    program = program.clone()
-    erase_markers(program)
-    simplify(program)
-    return program
-
-
 def _outputs(
     program: Program, weights: Mapping[Value, NDArray], names: Sequence[str]
 ) -> list[tuple[str, Value]]:
     outputs = list(zip(names, program.outputs, strict=True))
-    for value, write in written_inputs(program).items():
+    written = written_inputs(program)
+    for value, write in ((value, written[value]) for value in program.inputs if value in written):
         if value in weights or write.final is None:
             reason = (
                 f"this line changes `{value.name}`, and an ONNX model keeps nothing from one run to the next"
@@ -112,7 +105,7 @@ def to_onnx(
     """
     verify(program)
     stored = [(weights or {}).get(value) for value in program.inputs]
-    program = compiled_form(program)
+    program = simplified(program)
     weights = {value: array for value, array in zip(program.inputs, stored, strict=True) if array is not None}
     count = len(program.outputs)
     default_names = ["output"] if count == 1 else [f"output_{k}" for k in range(count)]

@@ -49,6 +49,9 @@ def onnx_runner(model):
         return session.run(None, dict(zip(names, arrays, strict=True)))
 
     run.names = names
+    run.updated = [
+        name for name in names if f"{name}_updated" in [entry.name for entry in session.get_outputs()]
+    ]
     return run
 
 
