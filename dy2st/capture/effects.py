@@ -1,19 +1,23 @@
 """Ops that act on the Python world in order: prints, raises, and notes of writes to outside state.
 
 Writes to outside state are applied once the program has finished. If it raises first, the writes
-made until then must stand, so each one also leaves a note, unless nothing after it can raise.
+made until then must stand. A `raise` statement hands them all over. For the errors of other ops, such as
+a bad index, Python runs the call again if it can; otherwise each write leaves a note of its value.
 """
 
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Hashable, Sequence
+import warnings
+from collections.abc import Callable, Container, Hashable, Sequence
 from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from dy2st.capture import recipes
+from dy2st.capture.errors import FallbackWarning
 from dy2st.capture.session import active, current, is_users
+from dy2st.capture.values import is_atom
 from dy2st.runtime import ops
 from dy2st.runtime.autograd.building import blocks_in
 from dy2st.runtime.ir import Block, Op, Position, Type, constant
@@ -44,6 +48,24 @@ class Frame:
         elif error is not None:
             for apply, *arguments in self.notes.values():
                 apply(*arguments)
+            if not all(map(self._is_faithful, self.notes.values())):
+                warnings.warn(_STALE_COPIES.format(type(error).__name__), FallbackWarning, stacklevel=4)
+
+    def _is_faithful(self, note: tuple[Any, ...]) -> bool:
+        _, _, *key, value = note
+        if key == ["_grad"]:  # A gradient is replaced, and never changed in place.
+            return True
+        is_collection = not key or type(value) is tuple
+        items = value.values() if is_collection and isinstance(value, dict) else value
+        parts = items if is_collection else [value]
+        return all(is_atom(part) or any(part is known for known in self.objects) for part in parts)
+
+
+_STALE_COPIES = (
+    "A compiled function stopped with {}, after it had stored arrays or containers outside itself.\n"
+    "What it stored are copies, without any changes that it made to them later.\n"
+    "Test for the error and use `raise`, or turn conversion off."
+)
 
 
 running: ContextVar[Frame] = ContextVar("dy2st_frame")
@@ -66,12 +88,12 @@ def call_python(
     for_display: bool = False,
 ) -> list[Any]:
     """Have the program call `function` here, with real values. It gives one array for each of `types`."""
-    op = _emit_call(function, args, for_display, types=tuple(types), errors=tuple(errors), pure=is_pure)
+    recipe = recipes.Snapshot(for_display=for_display)
+    op = _emit_call(function, args, recipe, types=tuple(types), errors=tuple(errors), pure=is_pure)
     return [wrap(result) for result in op.results]
 
 
-def _emit_call(function: Callable[..., Any], args: Sequence[Any], for_display: bool, **attrs: Any) -> Op:
-    recipe = recipes.Snapshot(for_display=for_display)
+def _emit_call(function: Callable[..., Any], args: Sequence[Any], recipe: recipes.Recipe, **attrs: Any) -> Op:
     listed = [
         recipe.reference(arg.expression) if type(arg) is _Reference else recipe.expression(arg)
         for arg in args
@@ -135,8 +157,25 @@ def note_write(place: Place, appended: Sequence[Any] | None = None) -> None:
     """Note the place's whole value, or just some items that were appended to it."""
     key, value = (f"place {id(place)}", place.value) if appended is None else (None, list(appended))
     args = key, place.apply, _Reference(place.source.name), *place.key, value
-    note = _emit_call(_note, args, for_display=False, types=())
+    note = _emit_call(_note, args, recipes.Snapshot(for_display=False), types=())
     current().write_notes[note] = key, key is not None and value is place.initial()
+
+
+def _commit(plan: Sequence[tuple[Any, ...]], *owners_and_values: Any) -> None:
+    running.get().notes.clear()
+    owners, values = owners_and_values[::2], owners_and_values[1::2]
+    for (apply, *key), owner, value in zip(plan, owners, values, strict=True):
+        apply(owner, *key, value)
+
+
+def _commit_writes() -> None:
+    """Have the program apply the writes so far, as the end of a call does, since it is about to raise."""
+    capture = current()
+    places = list(capture.outside.written)
+    if places:
+        plan = _Reference(capture.guards.constant([(place.apply, *place.key) for place in places]))
+        pairs = [part for place in places for part in (_Reference(place.source.name), place.value)]
+        capture.commits.add(_emit_call(_commit, [plan, *pairs], recipes.Handover(), types=()))
 
 
 def may_raise(op: Op) -> set[type[BaseException]]:
@@ -147,7 +186,7 @@ def _drop_unseen_notes(block: Block, raises_later: bool, overwritten: set[Hashab
     """No error sees a note if nothing raises after it, or only after the next note of its place."""
     notes, kept = current().write_notes, []
     for op in reversed(block.ops):
-        raises = bool(may_raise(op))
+        raises = any(not part.blocks and not is_raise(part) and may_raise(part) for part in op.walk())
         repeats = raises and op.primitive is ops.while_op
         for nested in op.blocks:
             _drop_unseen_notes(nested, raises_later or repeats, set() if repeats else set(overwritten))
@@ -164,8 +203,12 @@ def drop_needless_notes(block: Block) -> None:
     _drop_unseen_notes(block, False, set())
     notes = current().write_notes
     changed = {notes[op][0] for op in block.walk() if op in notes and not notes[op][1]}
+    drop_ops(block, {op for op, (key, _) in notes.items() if key not in changed})
+
+
+def drop_ops(block: Block, unwanted: Container[Op]) -> None:
     for each in blocks_in(block):
-        each.ops = [op for op in each.ops if op not in notes or notes[op][0] in changed]
+        each.ops = [op for op in each.ops if op not in unwanted]
 
 
 def _raise(error: BaseException) -> None:
@@ -179,15 +222,12 @@ def is_raise(op: Op) -> bool:
 def emit_raise(error: Exception) -> None:
     """Make the program raise `error` when it gets here."""
     position, kind = _origin(error) or current().position(), type(error)
-    # Objects that were stored outside may have changed since their notes were made.
-    for place in current().outside.written:
-        if not place.is_appended:
-            note_write(place)
+    _commit_writes()
     is_plain = kind.__module__ in ("builtins", "numpy.linalg") and not vars(error)
     if is_plain and not error.__suppress_context__ and [type(arg) for arg in error.args] == [str]:
         op = current_scope().emit(ops.check, [constant(False)], {"error": kind, "message": error.args[0]})
     else:
-        op = _emit_call(_raise, (error,), for_display=False, types=(), errors=(kind,))
+        op = _emit_call(_raise, (error,), recipes.Snapshot(for_display=False), types=(), errors=(kind,))
     op.position = position
     current().raises.add(op)
 

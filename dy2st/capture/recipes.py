@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,25 @@ def _blank(kind: type, *args: Any) -> Any:
     return instance
 
 
+class _Later:
+    """Makes an object when it is first needed. What an untaken alternative would be made of is junk."""
+
+    __slots__ = ("made", "make", "steps")
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self.make = make
+        self.made: Any = None
+        self.steps: tuple[Callable[[], Any], ...] = ()
+
+    def __call__(self) -> Any:
+        if self.made is None:
+            self.made = self.make()
+            for step in self.steps:
+                step()
+            self.steps = ()
+        return self.made
+
+
 class Recipe:
     """For the results of a call. `values` are the outputs that it needs, named o0, o1 and so on."""
 
@@ -68,6 +88,7 @@ class Recipe:
         self._holders: list[Storage] = []
         self._views: list[TracedArray] = []
         self._counter = itertools.count()
+        self._open_choices = 0
         # Puts Tensors on the caller's tape. Copies for use within the call need none.
         self.tensors: TensorResults | None = None
 
@@ -115,8 +136,11 @@ class Recipe:
         if kind is Choice:
             *others, last = self.capture.facts.possible(value)
             tag = self.output(value.tag)
+            self._open_choices += 1
             cases = "".join(f"{self.expression(value.alternatives[k])} if {tag} == {k} else " for k in others)
-            return f"({cases}{self.expression(value.alternatives[last])})"
+            cases += self.expression(value.alternatives[last])
+            self._open_choices -= 1
+            return f"({cases})"
         if kind is tuple:
             return f"({self.listed(value)})"
         if isinstance(value, tuple):
@@ -145,10 +169,22 @@ class Recipe:
         return self.reference(self.capture.outside.source_of(value).name)
 
     def remember(self, value: Any, expression: str) -> str:
-        name = f"t{next(self._counter)}"
+        name = self._new_name()
         self._made[id(value)] = name, value
-        self.lines.append(f"{name} = {expression}")
+        self.lines.append(self._definition(name, expression))
         return name
+
+    def _new_name(self) -> str:
+        """Inside a Choice, it is a call of a `_Later`."""
+        return f"t{next(self._counter)}{'()' if self._open_choices else ''}"
+
+    def _definition(self, name: str, expression: str) -> str:
+        if name.endswith("()"):
+            return f"{name[:-2]} = {self.constant(_Later)}(lambda: {expression})"
+        return f"{name} = {expression}"
+
+    def _complete(self, name: str, step: str) -> None:
+        self.lines.append(f"{name[:-2]}.steps += (lambda: {step},)" if name.endswith("()") else step)
 
     def _holder(self, value: Any, contents: Any) -> str:
         """Made empty and then filled, so that it may contain itself."""
@@ -156,19 +192,19 @@ class Recipe:
         if kind not in CONTAINERS:
             args = self.listed(value.args) if isinstance(value, BaseException) else ""
             name = self.remember(value, f"{self.constant(_blank)}({self.constant(kind)}, {args})")
-            self.lines.append(f"{self.constant(set_fields)}({name}, {self._pairs(fields_of(value))})")
+            self._complete(name, f"{self.constant(set_fields)}({name}, {self._pairs(fields_of(value))})")
             if isinstance(value, BaseException) and value.__suppress_context__:
-                self.lines.append(f"{name}.__cause__ = {self.expression(value.__cause__)}")
+                self._complete(name, f"setattr({name}, '__cause__', {self.expression(value.__cause__)})")
             return name
         settings = [(), value.maxlen] if hasattr(kind, "maxlen") else []
         settings = [value.default_factory] if hasattr(kind, "default_factory") else settings
         name = self.remember(value, f"{self.constant(kind)}({self.listed(settings)})")
         if kind in MAPPINGS:
-            self.lines.append(f"{name}.update({self._pairs(contents)})")
+            self._complete(name, f"{name}.update({self._pairs(contents)})")
         else:
             run = run_of(contents)
             items = self._run(run) if run else f"({self.listed(contents)})"
-            self.lines.append(f"{name}.{'update' if kind is set else 'extend'}({items})")
+            self._complete(name, f"{name}.{'update' if kind is set else 'extend'}({items})")
         return name
 
     def _pairs(self, mapping: Any) -> str:
@@ -201,10 +237,12 @@ class Recipe:
         base = self._base(array.storage)
         if not array.path:
             return base
-        operands = "".join(f", {self.output(operand)}" for operand in array.operands)
         self._views.append(array)
-        view = f"{self.constant(_view)}({base}, {self.constant(array.path)}{operands})"
-        return self._sharing(identity_of(array), view)
+        return self._sharing(identity_of(array), self._view_of(base, array))
+
+    def _view_of(self, base: str, array: TracedArray) -> str:
+        operands = "".join(f", {self.output(operand)}" for operand in array.operands)
+        return f"{self.constant(_view)}({base}, {self.constant(array.path)}{operands})"
 
     def _base(self, storage: Storage) -> str:
         if given := self.capture.inputs.by_storage.get(storage):
@@ -213,7 +251,7 @@ class Recipe:
             assert storage.identity is not None
             return self._sharing(storage.identity, self._as_array(self._names[storage.initial], storage))
         storage.note_read()
-        return self._storages.setdefault(storage, f"s{len(self._storages)}")
+        return self._storages.setdefault(storage, self._new_name())
 
     def _as_array(self, name: str, storage: Storage) -> str:
         return name if storage.initial.ndim else f"{self.constant(np.array)}({name})"
@@ -247,24 +285,30 @@ class Recipe:
         lines = [f"shared = {{{', '.join(known)}}}"] if compared or self._holders or self._views else []
         for storage, name in self._storages.items():
             array = self._as_array(self.own_output(current_scope().read(storage)), storage)
-            lines.append(
-                f"{name} = {self._sharing(identity_of(storage), array) if storage in compared else array}"
-            )
+            array = self._sharing(identity_of(storage), array) if storage in compared else array
+            lines.append(self._definition(name, array))
         return lines
 
 
-class Snapshot(Recipe):
-    """For the arguments of an op that calls Python: copies of values as they are at this point."""
+class Handover(Recipe):
+    """For the arguments of an op that calls Python. The op only lends its arrays, so they are copied."""
 
-    def __init__(self, *, for_display: bool) -> None:
-        super().__init__()
-        self.for_display = for_display
+    def _as_array(self, name: str, storage: Storage) -> str:
+        return f"{self.constant(np.array)}({name})"
 
     def reference(self, expression: str) -> str:
         if expression in self.capture.guards.namespace:
             return expression
         objects = self.capture.runtime_objects
         return f"objects[{objects.setdefault(expression, len(objects))}]"
+
+
+class Snapshot(Handover):
+    """Values as they are at this point, without regard to which arrays share memory."""
+
+    def __init__(self, *, for_display: bool) -> None:
+        super().__init__()
+        self.for_display = for_display
 
     def statements(self) -> list[str]:
         return self.lines
@@ -282,6 +326,10 @@ class Snapshot(Recipe):
         source = self.capture.outside.stood_for.get(id(array))
         if source and not self.for_display:
             return self.reference(source.name)
-        if array.storage.scope.block not in current_scope().visible:
-            return f"{self.constant(np.array)}({self._names[array.storage.initial]})"
-        return f"{self.constant(np.array)}({self.output(array.value)})"
+        storage = array.storage
+        if storage.scope.block not in current_scope().visible:
+            return self._as_array(self._names[storage.initial], storage)
+        if not array.operands or (not self._open_choices and all(map(current_scope().sees, array.operands))):
+            return self._as_array(self.output(array.value), storage)
+        # Such a view may be taken only where its Choice, or its item of a Run, is.
+        return self._as_array(self._view_of(self.output(TracedArray(storage).value), array), storage)

@@ -34,7 +34,7 @@ def provide() -> Provision:
     capture = current()
     block = capture.recording.program.block
     calls = (op for op in block.walk() if op.primitive is ops.host and op not in capture.write_notes)
-    if any(op.has_effect() and not effects.is_raise(op) for op in calls):
+    if any(op.has_effect() and not effects.is_raise(op) and op not in capture.commits for op in calls):
         if capture.error_reason is not None:
             end(Refusal(capture.error_reason, final=False))
         if growing := growth.fast_growing_op(block):
@@ -44,11 +44,15 @@ def provide() -> Provision:
         return Provision(ops.NumberRangeError, None)
     written = [given for given in capture.inputs.inputs if given.storage and given.storage.was_written]
     backups = [given.expression for given in written]
-    if capture.error_reason is not None:
-        return Provision(Exception, backups)
-    size = sum(given.real.nbytes for given in written)
-    is_routine = (
-        size <= LARGEST_ROUTINE_BACKUP and not capture.uses_modes and growth.does_more_than_count(block)
+    is_cheap = (
+        sum(given.real.nbytes for given in written) <= LARGEST_ROUTINE_BACKUP and not capture.uses_modes
     )
+    # A rerun leaves outside state exactly right after an error, and spares each write its note.
+    if capture.error_reason is not None or (
+        is_cheap and any(op in capture.write_notes for op in block.walk())
+    ):
+        effects.drop_ops(block, {*capture.write_notes, *capture.commits})
+        return Provision(Exception, backups)
+    is_routine = is_cheap and growth.does_more_than_count(block)
     is_worthwhile = not written or is_routine or growth.fast_growing_op(block, even_if_reduced=True)
     return Provision(ops.NumberRangeError, backups if is_worthwhile else None)

@@ -56,6 +56,8 @@ def get(items: Sequence[Any], index: Any) -> Any:
         kinds = set(map(python_type, items)) if not any(type(item) is Choice for item in items) else {Choice}
         if len(kinds) != 1 or not issubclass(next(iter(kinds)), (*NUMBERS, np.number)):
             loops.prefer_constant(index)
+        if not items:
+            raise IndexError(message)
         position = wrap(_position(index, len(items), message))
         if len(kinds) == 1 and all(type(item) in NUMBERS for item in items):
             table = np.array(items)

@@ -82,6 +82,8 @@ class Capture:
         # Each comes with the place that it overwrites, if any, and whether it restores what was there.
         self.write_notes: dict[Op, tuple[Hashable, bool]] = {}
         self.raises: set[Op] = set()
+        # Ops that apply the writes to outside state, just before one of those.
+        self.commits: set[Op] = set()
         # Set if Python must run the call again whenever an op raises.
         self.error_reason: Reason | None = None
         # Expressions, in the guards' variables, for the objects that ops use at run time.

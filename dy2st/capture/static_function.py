@@ -204,10 +204,11 @@ class StaticFunction(Generic[P, R]):
 
     def _rerun(self, unfinished: Unfinished, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         error = unfinished.error
-        if unfinished.reason is not None and not isinstance(error, ops.NumberRangeError):
+        if not isinstance(error, ops.NumberRangeError):
             # Usually this raises the same error, after the cleaning up that the program lacks.
             result = self._run_eagerly(args, kwargs)
-            self._warn(unfinished.reason)
+            if unfinished.reason is not None:
+                self._warn(unfinished.reason)
             return result
         position = getattr(error, "dy2st_position", None)
         reason = Reason(position, str(error), "Use NumPy numbers there, or turn conversion off.")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.generator.comparison import judge_function
+from tests.generator.world import LOG, STATE, TABLE
 
 CASES = []
 
@@ -84,6 +85,60 @@ def loop_pops_arrays_from_a_list(x, k):
             x = vs.pop()
         vs.append(x + 1)
     return x.max()
+
+
+@case()
+def empty_list_is_indexed_by_the_data(k):
+    return [][k[0]]
+
+
+@case("single")
+def untaken_alternative_holds_the_identity_of_the_taken_one(x, y):
+    a = None
+    for i in range(3):
+        if x[i] < -1:
+            return a
+        a = x[::-1] if y[i] < 1 or a is None else a + a[:]
+    return a
+
+
+@case()
+def untaken_alternative_would_be_a_view_out_of_bounds(m, k):
+    result = [m[k[0] % 3]] if k[1] > 0 else [100 + int(k[0]), None]
+    print(result)
+    return result
+
+
+@case()
+def raise_leaves_stored_arrays_shared(x):
+    print("once")
+    STATE.v = TABLE if x[2] > 0 else x[1:]
+    STATE.items = [x * 2]
+    LOG.append(STATE.items[0])
+    LOG[-1][0] = 7
+    if x[1] > 0:
+        raise ValueError("stop")
+
+
+@case()
+def bad_index_leaves_stored_objects_up_to_date(x, k):
+    STATE.v = x * 2
+    STATE.items = []
+    for i in k:
+        STATE.v[0] += 1
+        STATE.items.append(x[i])
+
+
+def test_stale_copies_are_warned_of_when_the_call_cannot_be_run_again():
+    def prints_then_fails(x, k):
+        print("once")
+        STATE.items = []
+        for i in k:
+            STATE.items.append(x[i])
+
+    verdict = judge_function(prints_then_fails)
+    assert verdict.kind == "refused"
+    assert "What it stored are copies" in verdict.details
 
 
 @pytest.mark.parametrize(("function", "layout"), CASES)

@@ -6,6 +6,7 @@ import io
 import itertools
 import linecache
 import re
+import textwrap
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -76,6 +77,8 @@ def _observe(code, backend, refusals):
             except Exception as error:
                 raised = error
         refusals += [str(w.message) for w in caught if w.category is dy2st.FallbackWarning]
+        if refusals and "What it stored are copies" in refusals[-1]:
+            return
         outside = {name: namespace[name] for name in world.OUTSIDE}
         draws = namespace["RNG"].random(), namespace["DICE"].random(), np.random.rand()
         facts = [
@@ -108,7 +111,10 @@ def _cause(refusal):
 
 def judge_function(function, layout="plain"):
     """Judge a function that is written as a generated program is, less its one decorator, on varied data."""
-    source = inspect.getsource(function).partition("\n")[2] + f"program = {function.__name__}\n"
+    source = (
+        re.sub(r"^@.*\n", "", textwrap.dedent(inspect.getsource(function)))
+        + f"program = {function.__name__}\n"
+    )
     return judge(f"{source}def calls():\n    return (inputs(seed, {layout!r}) for seed in range(12))\n")
 
 
