@@ -15,7 +15,7 @@ def python_blocks(page):
 
 
 @pytest.mark.filterwarnings("error::dy2st.FallbackWarning")
-@pytest.mark.parametrize("page", filter(python_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     script = tmp_path / "page.py"
     script.write_text("\n\n".join(python_blocks(page)), encoding="utf-8")

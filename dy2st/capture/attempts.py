@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from dy2st import jst
-from dy2st.capture import calls, modes, session, tensors
+from dy2st.capture import calls, iteration, modes, session, tensors
 from dy2st.capture.errors import Reason, Refusal, Restart
 from dy2st.capture.facts import Facts
 from dy2st.capture.failures import end_unless_theirs
@@ -100,7 +102,9 @@ def _attempt(capture: Capture, call: Call, finish: Callable[[Any], Made]) -> Out
     if not call.training:
         inference.set(True)
     jst.active.set(Tracer())
-    with capture.recording.root.entered():
+    with capture.recording.root.entered(), contextlib.ExitStack() as cleanup:
+        cleanup.callback(iteration.close_generators)
+        cleanup.callback(jst.active.set, Tracer())
         try:
             modes.guard_entry()
             target, args, kwargs = _adopt_call(call)
@@ -113,6 +117,7 @@ def _attempt(capture: Capture, call: Call, finish: Callable[[Any], Made]) -> Out
         except Exception as error:
             end_unless_theirs(error)
             return Outcome(capture.guards, error=error)
+        iteration.require_generators_finished()
         jst.active.set(None)
         try:
             tensors.end()
@@ -148,7 +153,7 @@ def _hold_more_constant(plan: Plan, capture: Capture) -> bool:
     if capture.staged_by_choice and not plan.prefer_unrolling:
         plan.prefer_unrolling = True
         return True
-    for kinds in ((int,), (tuple,), (float, complex)):
+    for kinds in ((int, np.integer), (tuple,), (float, complex)):
         if variation.used.intersection(kinds):
             allowed = tuple(kind for kind in variation.allowed if kind not in kinds)
             plan.variation = replace(variation, allowed=allowed, used=set())

@@ -12,7 +12,7 @@ from dy2st.capture.slots import Rebuilder, Sharing, Slot, flatten, select
 from dy2st.capture.state import State
 from dy2st.capture.templates import Meeting, Unread
 from dy2st.capture.values import Choice, Text, TracedRange, is_atom
-from dy2st.jst import Variables
+from dy2st.jst import UndefinedVar, Variables
 from dy2st.runtime import ops
 from dy2st.runtime.ir import Value, constant
 from dy2st.runtime.tensor import Tensor
@@ -156,7 +156,7 @@ def flatten_all(meeting: Meeting, templates: Sequence[Any], values: Sequence[Any
     return [slot for pair in zip(templates, values, strict=True) for slot in flatten(meeting, *pair)]
 
 
-def choose(value: Any, use: Callable[[Any], Any]) -> Any:
+def choose(value: Any, use: Callable[[Any], Any], *, may_be_unbound: bool = False) -> Any:
     """`use(value)`, with one branch for each alternative if it is a Choice."""
     if type(value) is not Choice:
         return use(value)
@@ -176,7 +176,10 @@ def choose(value: Any, use: Callable[[Any], Any]) -> Any:
         facts.imply(test, value.tag, [first], others)
         return branch(TracedNumber(test), use_first, lambda: among(others))
 
-    result = among(facts.possible(value))
+    # A variable that is read with no check is one that the transpiler has proved bound.
+    possible = facts.possible(value)
+    bound = [k for k in possible if may_be_unbound or type(value.alternatives[k]) is not UndefinedVar]
+    result = among(bound or possible)
     if isinstance(result, TracedNumber) and all(type(answer) is bool for answer in answers.values()):
         split = ([k for k, answer in answers.items() if answer is outcome] for outcome in (True, False))
         facts.imply(result.value, value.tag, *split)

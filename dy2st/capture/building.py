@@ -68,11 +68,12 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
             f"with {constant(effects.Frame)}([{objects}], [{saved}], {constant(errors)}):",
             *_indented(running),
         ]
+    rerun = f"{constant(capture.error_reason)}, {backups is not None}"
     running = [
         "try:",
         *_indented(running),
         f"except {constant(errors)} as error:",
-        f"    raise {constant(Unfinished)}(error, {constant(capture.error_reason)}, {backups is not None}) from None",
+        f"    raise {constant(Unfinished)}(error, {rerun}) from None",
     ]
     copies = [given for given in inputs if given.copy_of and given.storage and given.storage.was_written]
     if copies:

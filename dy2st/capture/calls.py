@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
+import io
 import sys
 from contextvars import ContextVar
 from types import (
@@ -25,7 +25,9 @@ from dy2st.capture import (
     attributes,
     branches,
     containers,
+    effects,
     iteration,
+    library,
     models,
     modes,
     randomness,
@@ -175,12 +177,12 @@ def _call_python(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str
     outside = current().outside
     if function.__globals__.get("__name__", "").startswith("namedtuple_"):
         return native(function, *args, **kwargs)
+    if args and (generated := library.generated_method(function, args[0])):
+        return generated(*args, **kwargs)
     outside.enter_function(function)
     try:
         twin = convert(function)
     except SourceError as error:
-        if args and _is_generated_init(function, type(args[0])):
-            return _initialize_dataclass(function, args, kwargs)
         refuse(
             f"`{_name(function)}` cannot be converted: {error.reason}",
             "Define it in a source file, in plain Python, or move the call out of the function.",
@@ -201,35 +203,6 @@ def _call_python(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str
 
 # The innermost running function that is marked `not_to_static`. Its control flow stays Python's.
 unstaged: ContextVar[FunctionType | None] = ContextVar("dy2st_unstaged", default=None)
-
-
-def _is_generated_init(function: FunctionType, kind: type) -> bool:
-    is_generated = function.__name__ == "__init__" and function.__code__.co_filename == "<string>"
-    return is_generated and dataclasses.is_dataclass(kind)
-
-
-def _initialize_dataclass(init: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """What the `__init__` that `dataclass` generates does. It has no source to convert."""
-    instance, outside = args[0], current().outside
-    owner: Any = next(base for base in type(instance).__mro__ if vars(base).get("__init__") is init)
-    given = native(inspect.signature(init).bind, *args, **kwargs).arguments
-    stored = dataclasses.fields(owner)
-    assign = attributes.set_stored if owner.__dataclass_params__.frozen else attributes.set
-    for_post_init = []
-    for field in owner.__dataclass_fields__.values():
-        if field not in stored and field.name not in inspect.signature(init).parameters:
-            continue
-        if field.init and field.name in given:
-            value = given[field.name]
-        elif field.default_factory is not dataclasses.MISSING:
-            value = call(outside.slot(field, "default_factory").original())
-        elif field.default is not dataclasses.MISSING:
-            value = outside.slot(field, "default").original()
-        else:
-            continue
-        assign(instance, field.name, value) if field in stored else for_post_init.append(value)
-    if hasattr(owner, "__post_init__"):
-        call(attributes.get(instance, "__post_init__"), *for_post_init)
 
 
 def new_instance(kind: type, *args: Any) -> Any:
@@ -286,6 +259,10 @@ def _call_builtin_method(method: Any, receiver: Any, args: tuple[Any, ...], kwar
     name, kind, capture = method.__name__, type(receiver), current()
     if kind in CONTAINERS:
         return containers.call_method(receiver, name, args, kwargs)
+    if kind is tuple and name in containers.SEARCHES and not kwargs:
+        return containers.search_method(receiver, name, args)
+    if isinstance(receiver, io.TextIOBase) and name in ("write", "flush") and not kwargs:
+        return effects.write_text(receiver, name, args)
     if kind is str and name in ("format", "join"):
         return texts.call_method(receiver, name, args, kwargs)
     if name == "__new__" and args and isinstance(args[0], type):

@@ -10,18 +10,32 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture import attributes, branches, calls, effects, iteration, loops, operators, runs, tensors
+from dy2st.capture import (
+    attributes,
+    branches,
+    calls,
+    effects,
+    iteration,
+    loops,
+    operators,
+    runs,
+    tensors,
+    texts,
+)
 from dy2st.capture.failures import native, pure
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import DICT_VIEWS
 from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
+    ABSENT,
     CONTAINERS,
     MAPPINGS,
     SEQUENCES,
     Choice,
+    LongTuple,
     Symbolic,
     TracedRange,
+    as_tuple,
     is_atom,
     is_symbolic,
     python_type,
@@ -35,7 +49,7 @@ _CHANGING = {
     *("reverse", "rotate", "sort", "move_to_end", "popitem", "setdefault", "update", "add", "discard"),
     *("difference_update", "intersection_update", "symmetric_difference_update"),
 }
-_COMPARING = {"count", "index", "remove"}
+SEARCHES = {"count", "index", "remove"}
 _RUN_METHODS: dict[str, Callable[..., Any]] = {
     "append": lambda own, item: runs.append(own, item),
     "appendleft": lambda own, item: runs.insert(own, 0, item),
@@ -54,6 +68,8 @@ class ChoiceInside(Exception):
 
 def contents(container: Any) -> Any:
     """The object to read: the private copy of an outside container, and otherwise the value itself."""
+    if type(container) is LongTuple:
+        return [container.run]
     outside = current().outside
     return (
         outside.shadow(container).value
@@ -112,6 +128,12 @@ def list_of(iterable: Any = ()) -> list[Any]:
     return items
 
 
+def tuple_of(iterable: Any) -> Any:
+    items = list_of(iterable)
+    is_short = isinstance(count := length(items), int) and count <= loops.FEW_TRIPS
+    return as_tuple(runs.settled(items) if is_short else items)
+
+
 def all_of(iterable: Any) -> list[Any]:
     """The items one by one."""
     return runs.settled(list_of(iterable))
@@ -155,6 +177,9 @@ def plain(value: Any, *, for_numpy: bool = False, compared: bool = False) -> Any
     def each(items: Any) -> list[Any]:
         return [plain(item, for_numpy=for_numpy, compared=compared) for item in items]
 
+    if kind is LongTuple:
+        items = plain(contents(value), for_numpy=for_numpy, compared=compared)
+        return tuple(items) if type(items) is list else items
     if kind is slice:
         return slice(*each((value.start, value.stop, value.step)))
     if kind in CONTAINERS or kind in DICT_VIEWS or kind is frozenset:
@@ -277,8 +302,8 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         args = (*map(key, args[:1]), *args[1:])
     elif name in ("extend", "extendleft"):
         args = tuple(map(all_of, args))
-    elif name in _COMPARING:
-        args = _compared(container, args)
+    elif name in SEARCHES and not kwargs:
+        return search_method(container, name, args)
 
     def run(own: Any) -> Any:
         if run_of(own) and name != "clear":
@@ -291,12 +316,29 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
     return change(container, run) if name in _CHANGING else run(contents(container))
 
 
-def _compared(container: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Python will compare the items itself, so they must be what they seem."""
+def search_method(items: Any, name: str, args: tuple[Any, ...]) -> Any:
+    """`count`, `index` and `remove`."""
+    if len(args) != 1:
+        return with_plain((items, args), lambda own: pure(getattr(own[0], name), *own[1]), compared=True)
+    found = operators.search(items, args[0], count_all=name == "count")
+    if name == "count":
+        return found
+
+    def missing() -> None:
+        kind = python_type(items)
+        message = texts.build(
+            _message, kind, name, args[0] if kind is not tuple and name == "index" else None
+        )
+        raise ValueError(message)
+
+    branches.branch(found < 0, missing, lambda: None)
+    return found if name == "index" else operators.set_item(items, found, ABSENT)
+
+
+def _message(kind: Any, name: str, wanted: Any) -> str:
+    """What this interpreter says when the search fails."""
     try:
-        items = plain(list(contents(container)), compared=True)
-        if all(a is b or is_atom(a) for a, b in zip(items, contents(container), strict=False)):
-            return plain(args, compared=True)  # type: ignore[no-any-return]
-    except ChoiceInside:
-        pass
-    refuse("a list is searched for a value, and the comparison cannot be captured")
+        getattr(kind(), name)(wanted)
+    except ValueError as error:
+        return str(error)
+    return ""

@@ -7,12 +7,13 @@ a bad index, Python runs the call again if it can; otherwise each write leaves a
 
 from __future__ import annotations
 
-import builtins
 import warnings
 from collections.abc import Callable, Container, Hashable, Sequence
 from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dy2st.capture import recipes
 from dy2st.capture.errors import FallbackWarning
@@ -20,8 +21,8 @@ from dy2st.capture.session import active, current, is_users
 from dy2st.capture.values import is_atom
 from dy2st.runtime import ops
 from dy2st.runtime.autograd.building import blocks_in
-from dy2st.runtime.ir import Block, Op, Position, Type, constant
-from dy2st.runtime.tracing import current_scope, wrap
+from dy2st.runtime.ir import INDEX, Block, Op, Position, Type, constant
+from dy2st.runtime.tracing import TracedNumber, current_scope, wrap
 
 if TYPE_CHECKING:
     from dy2st.capture.outside import Place
@@ -139,13 +140,26 @@ def create_at_runtime(stand_in: Any, function: Callable[..., Any], args: Sequenc
     call_python(create, args, errors=(TypeError, ValueError))
 
 
-def _print(args: tuple[Any, ...], options: dict[str, Any], file: Any) -> None:
-    builtins.print(*args, **options, file=file)
+def _print(items: Sequence[Any], options: dict[str, Any], file: Any) -> None:
+    print(*items, **options, file=file)
 
 
-def print(*args: Any, file: Any = None, **options: Any) -> None:
+def print_all(items: Sequence[Any], /, *, file: Any = None, **options: Any) -> None:
     target = file if file is None else _Reference(current().outside.source_of(file).name)
-    call_python(_print, (args, options, target), for_display=True)
+    call_python(_print, (items, options, target), for_display=True)
+
+
+def write_text(stream: Any, name: str, args: tuple[Any, ...]) -> Any:
+    """`write` or `flush` on an outside text stream."""
+
+    def write(real: Any, *own: Any) -> Any:
+        result = getattr(real, name)(*own)
+        return None if result is None else (np.int64(result),)
+
+    target = _Reference(current().outside.source_of(stream).name)
+    types = [INDEX] if name == "write" else []
+    results = call_python(write, (target, *args), types=types, errors=(OSError, ValueError, TypeError))
+    return TracedNumber.of(*results) if results else None
 
 
 def _note(key: Any, *write: Any) -> None:

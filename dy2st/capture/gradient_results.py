@@ -57,7 +57,7 @@ def _needing_gradient(x: Tensor) -> Tensor:
 
 
 class TensorResults:
-    """The generated code finds nodes in `nodes`: by a number for an array, and by its id for a list's item."""
+    """The generated code looks in `nodes`: by a number for an array, and by its id for a list's item."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.session = recipe, gradients()

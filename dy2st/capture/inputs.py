@@ -33,7 +33,7 @@ class Variation:
     # Axes that an InputSpec leaves open.
     open_axes: set[tuple[str, int]] = field(default_factory=set)
     # The kinds that may become inputs in this attempt, and those that have.
-    allowed: tuple[type, ...] = (float, complex, int, tuple)
+    allowed: tuple[type, ...] = (float, complex, int, tuple, np.integer)
     used: set[type] = field(default_factory=set)
 
     def varies(self, key: Hashable, value: Hashable, kind: type, threshold: int) -> bool:
@@ -109,7 +109,14 @@ class Inputs:
         self.guards.require_type(source, kind)
         return TracedNumber(self._add(ArrayType((), DTYPES[kind]), source, Input(source.name, real)))
 
-    def scalar(self, real: np.generic, source: Source) -> TracedScalar:
+    def scalar(self, real: np.generic, source: Source, *, is_argument: bool) -> Any:
+        """An input, unless it is an integer of outside state that has to be known, such as an axis."""
+        variation = self.capture.plan.variation
+        if isinstance(real, np.integer) and not is_argument:
+            if np.integer not in variation.allowed:
+                self.guards.require_equal(source, real)
+                return real
+            variation.used.add(np.integer)
         self.guards.require_type(source, type(real))
         value = self._add(ArrayType((), real.dtype), source, Input(source.name, real))
         return TracedScalar(Storage(value, self.capture.recording.root))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from types import GeneratorType
@@ -9,7 +11,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dy2st.capture import attributes, branches, containers, loops, operators, statements
+from dy2st.capture import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    effects,
+    loops,
+    operators,
+    statements,
+    texts,
+)
+from dy2st.capture.errors import Refusal, Restart
 from dy2st.capture.failures import native, pure
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import DICT_VIEWS
@@ -28,10 +41,12 @@ from dy2st.jst import Each, Element, Variables, When
 from dy2st.jst.operations import unpacker
 from dy2st.runtime import ops
 from dy2st.runtime.tracing import TracedArray, TracedNumber, current_scope
+from dy2st.transpiler import is_converted
 
 Clause = Each | When | Element
 # A list of numbers that is longer than this is looped over as an array would be.
 LONGEST_UNROLLED_LIST = 16
+_LEFT_UNFINISHED = "a generator with a `try` or `with` is left before its end"
 
 
 class Span(NamedTuple):
@@ -61,7 +76,11 @@ class Cursor(Symbolic):
         return self.pull()
 
     def require_usable(self) -> None:
-        if self.is_lost or self.scope is not current_scope():
+        lent, scope = current().lent_cursors, current_scope()
+        while scope is not self.scope and scope in lent and scope.parent is not None:
+            lent[scope].append(self)
+            scope = scope.parent
+        if self.is_lost or scope is not self.scope:
             refuse(
                 "how far an iterator has advanced depends on the data",
                 "Make the iterator where it is used, or index a list or an array instead.",
@@ -73,10 +92,9 @@ class Cursor(Symbolic):
     def remaining_span(self) -> Span | None:
         return None
 
-    def look_ahead(self) -> None:
-        """The loop may have stopped already, so taking further items must have no effect."""
-        for child in self.children:
-            child.look_ahead()
+    def can_look_ahead(self) -> bool:
+        """Whether taking items that the loop may never reach has no effect."""
+        return all(child.can_look_ahead() for child in self.children)
 
     def finish(self, *, exhausted: bool) -> None:
         self.is_exhausted, self.is_lost = exhausted, not exhausted
@@ -117,17 +135,40 @@ class ForeignCursor(Cursor):
     ) -> None:
         super().__init__(type(iterator), children)
         self.iterator, self.is_pure = iterator, is_pure
+        if type(iterator) is GeneratorType and is_converted(iterator.gi_code):
+            current().generators.append(iterator)
 
     def pull(self) -> Any:
         return native(next, self.iterator)
 
-    def look_ahead(self) -> None:
-        if not self.is_pure:
-            refuse(
-                "the data decides when this loop leaves a generator",
-                "Collect the generator's items in a list before the loop.",
-            )
-        super().look_ahead()
+    def finish(self, *, exhausted: bool) -> None:
+        if _cleans_up(self.iterator):
+            refuse(_LEFT_UNFINISHED, "Move the `try` or `with` out of the generator.")
+        super().finish(exhausted=exhausted)
+
+    def can_look_ahead(self) -> bool:
+        return self.is_pure and super().can_look_ahead()
+
+
+def _cleans_up(iterator: Any) -> bool:
+    """Whether closing this generator could run the user's code."""
+    names = iterator.gi_code.co_names if type(iterator) is GeneratorType else ()
+    return any(hook in names for hook in ("finalizing", "handling", "context"))
+
+
+def require_generators_finished() -> None:
+    """Python closes a generator when it is dropped, and we cannot tell when that would be."""
+    if any(_cleans_up(generator) and generator.gi_suspended for generator in current().generators):
+        refuse(_LEFT_UNFINISHED, "Take all of its items.")
+
+
+def close_generators() -> None:
+    """Now, while every hook raises. Later, their `finally` blocks would act on the real world."""
+    capture = current()
+    capture.ending = capture.ending or Restart()
+    for generator in capture.generators:
+        with contextlib.suppress(Exception, Refusal, Restart):
+            generator.close()
 
 
 class ZipCursor(Cursor):
@@ -144,12 +185,9 @@ class ZipCursor(Cursor):
     def pull(self) -> Any:
         return self.combine(*native(next, self.zipped))
 
-    def look_ahead(self) -> None:
-        if self.python_type is map or (self.is_strict and not self._are_equally_long()):
-            refuse(
-                f"the data decides when this loop leaves a `{self.python_type.__name__}`", "Loop over a list."
-            )
-        super().look_ahead()
+    def can_look_ahead(self) -> bool:
+        may_raise = self.is_strict and not self._are_equally_long()
+        return self.python_type is not map and not may_raise and super().can_look_ahead()
 
     def _are_equally_long(self) -> bool:
         left = [
@@ -196,8 +234,8 @@ class LazyGenerator(Cursor):
         self.items = self.items or _generate(self.each)
         return native(next, self.items)
 
-    def look_ahead(self) -> None:
-        refuse("the data decides when this loop leaves a generator", "Use a list comprehension.")
+    def can_look_ahead(self) -> bool:
+        return False
 
     def push(
         self, use: Callable[[Any], Any], variables: Variables | None, until: Callable[[], Any] | None
@@ -267,7 +305,7 @@ def span_of(value: Any) -> Span | None:
             pure(iter, value)
         rows = value.shape[0]
         return Span(lambda: rows, lambda k: value[k])
-    if kind in (*SEQUENCES, str, bytes, Choice) or (
+    if kind in (*SEQUENCES, tuple, str, bytes, Choice) or (
         isinstance(value, tuple) and not current().outside.owns(value)
     ):
         if kind in SEQUENCES:
@@ -380,13 +418,57 @@ def unpack(value: Any, before: int, after: int | None) -> Sequence[Any]:
         raise TypeError(f"cannot unpack non-iterable {kind.__name__} object")
     cursor = iterate(value)
     span = cursor.remaining_span()
-    if span is not None and after is None and not isinstance(length := span.length(), int):
-        ops.check(
-            length <= before, error=ValueError, message=f"too many values to unpack (expected {before})"
-        )
-        ops.check(
-            length >= before, error=ValueError, message=f"not enough values to unpack (expected {before})"
-        )
+    if span is not None and not isinstance(length := span.length(), int):
+        least = before + (after or 0)
+        if after is None:
+            ops.check(
+                length <= least, error=ValueError, message=f"too many values to unpack (expected {least})"
+            )
+        branches.branch(length < least, lambda: _too_few(least, after is not None, length), lambda: None)
         cursor.finish(exhausted=True)
-        return [span.at(position) for position in range(before)]
+        first = [span.at(position) for position in range(before)]
+        if after is None:
+            return first
+        middle = SequenceCursor(list, Span(lambda: length - least, lambda k: span.at(k + before)))
+        return [*first, containers.list_of(middle), *(span.at(length - after + k) for k in range(after))]
     return unpacker(before, after)(cursor)
+
+
+def _too_few(least: int, has_star: bool, length: Any) -> None:
+    expected = f"at least {least}" if has_star else least
+    raise ValueError(
+        texts.join([f"not enough values to unpack (expected {expected}, got ", texts.format(length), ")"])
+    )
+
+
+class Spread(NamedTuple):
+    """Stands in a call's arguments for `*items`, where the data decides how many there are."""
+
+    items: list[Any]
+
+
+def arguments(value: Any) -> Iterator[Any]:
+    cursor = iterate(value)
+    span = cursor.remaining_span()
+    if span is None or isinstance(span.length(), int):
+        return cursor
+    return iter([Spread(containers.list_of(cursor))])
+
+
+def call_with_spread(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    items: list[Any] = []
+    for arg in args:
+        containers.extend(items, arg.items if type(arg) is Spread else [arg])
+    if function is print:
+        return effects.print_all(items, **kwargs)
+    if function is zip and not kwargs:
+        return iterate(branches.branch(items, lambda: _columns(items), lambda: ()))
+    refuse("the data decides how many arguments this call has", "Pass the list itself.")
+
+
+def _columns(rows: list[Any]) -> tuple[Any, ...]:
+    width = containers.length(operators.get_item(rows, 0))
+    if not isinstance(width, int):
+        refuse("the data decides how many columns `zip` gives", "Use `np.stack`.")
+    picks = [functools.partial(operators.get_item, key=column) for column in range(width)]
+    return tuple(containers.tuple_of(calls.call(map, pick, rows)) for pick in picks)

@@ -89,9 +89,17 @@ def for_loop(
     if span is not None and _stage_span(span, body_fn, variables, until):
         cursor.finish(exhausted=until is None)
         return
+    _unroll(cursor, body_fn, variables, until)
+
+
+def _unroll(
+    cursor: iteration.Cursor, body_fn: Callable[[Any], Any], variables: Variables | None, until: Thunk | None
+) -> None:
     stopped: Any = False
+    has_looked_ahead = False
     for item in cursor:
         count_trip()
+        has_looked_ahead |= stopped is not False
         if stopped is False:
             body_fn(item)
         else:
@@ -99,10 +107,24 @@ def for_loop(
         stopped = until is not None and branches.truth(until())
         if stopped is True:
             break
-        if stopped is not False:
-            cursor.look_ahead()
-    if stopped is not False and stopped is not True:
+        if stopped is not False and not cursor.can_look_ahead():
+            branches.branch(
+                stopped, lambda: None, lambda: _go_on(cursor, body_fn, variables, until), variables
+            )
+            break
+    if has_looked_ahead or not isinstance(stopped, bool):
         cursor.finish(exhausted=False)
+
+
+def _go_on(cursor: iteration.Cursor, *loop: Any) -> None:
+    """The remaining trips, on the path where the loop has not stopped. No other path takes items."""
+    lent, scope = current().lent_cursors, current_scope()
+    lent[scope] = []
+    try:
+        _unroll(cursor, *loop)
+    finally:
+        for advanced in lent.pop(scope):
+            advanced.finish(exhausted=False)
 
 
 def _stage_span(

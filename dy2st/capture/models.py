@@ -8,7 +8,6 @@ import collections
 import contextlib
 import copy
 import functools
-import heapq
 import inspect
 import itertools
 import math
@@ -28,6 +27,7 @@ from dy2st.capture import (
     effects,
     folds,
     iteration,
+    library,
     messages,
     numbers,
     numpy_models,
@@ -165,7 +165,7 @@ def _text(name: Any) -> str:
 
 def _tuple(iterable: Any = (), /) -> Any:
     return branches.choose(
-        iterable, lambda chosen: chosen if type(chosen) is tuple else tuple(containers.all_of(chosen))
+        iterable, lambda chosen: chosen if python_type(chosen) is tuple else containers.tuple_of(chosen)
     )
 
 
@@ -216,17 +216,6 @@ def _copy(value: Any, *, deep: bool) -> Any:
     return duplicate(value, is_top=True)
 
 
-def _heap(function: Any, heap: Any, /, *args: Any) -> Any:
-    def run(own: Any) -> Any:
-        if type(own) is not list or not all(map(is_atom, (*own, *args))):
-            refuse(
-                "the order of a heap depends on the data", "Keep the values in an array, and use `np.argmin`."
-            )
-        return native(function, own, *args)
-
-    return containers.change(heap, run)
-
-
 def _errstate(**modes: Any) -> Any:
     if not all(mode in ("ignore", "warn", None) for mode in _pure(dict, modes).values()):
         refuse(
@@ -264,7 +253,7 @@ def _table() -> dict[int, Model]:
         str: lambda value="", /: texts.to_string(str, value),
         repr: lambda value, /: texts.to_string(repr, value),
         format: lambda value, spec="", /: texts.format(value, None, spec),
-        print: effects.print,
+        print: lambda *items, **options: effects.print_all(items, **options),
         list: lambda iterable=(), /: containers.list_of(iterable),
         tuple: _tuple,
         dict: containers.pairs_of,
@@ -298,6 +287,7 @@ def _table() -> dict[int, Model]:
         itertools.count: _count,
         itertools.accumulate: _accumulate,
         **numbers.MODELS,
+        **library.MODELS,
     }
     for name in operator.__all__:
         function = getattr(operator, name)
@@ -315,8 +305,6 @@ def _table() -> dict[int, Model]:
         "zip_longest",
     ):
         table[getattr(itertools, name)] = partial(_itertool, getattr(itertools, name))
-    for function in (heapq.heappush, heapq.heappop, heapq.heapify):
-        table[function] = partial(_heap, function)
     others = [
         getattr(builtins, name)
         for name in ("ascii", "bin", "bytes", "chr", "hex", "issubclass", "oct", "ord")

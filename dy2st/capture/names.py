@@ -63,4 +63,4 @@ def bound(value: Any, name: str, free: bool) -> Any:
 
     if type(value) is Choice and not any(type(item) is UndefinedVar for item in value.alternatives):
         return value
-    return branches.choose(value, require_bound)
+    return branches.choose(value, require_bound, may_be_unbound=True)

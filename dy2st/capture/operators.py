@@ -117,6 +117,8 @@ def _on_containers(op: Operator, name: str, left: Any, right: Any = ABSENT) -> A
         return left
     if name in ("add", "iadd") and isinstance(left, tuple) and isinstance(right, tuple):
         return native(tuple.__add__, left, right)
+    if name in ("add", "iadd") and python_type(left) is python_type(right) is tuple:
+        return containers.tuple_of(_on_containers(op, "add", *map(containers.list_of, (left, right))))
     if name == "add" and kind is list and type(right) is list:
         joined = list(containers.contents(left))
         containers.extend(joined, right)
@@ -130,7 +132,11 @@ def _on_containers(op: Operator, name: str, left: Any, right: Any = ABSENT) -> A
         if name == "imul" and kind is list:
             return containers.change(left, lambda own: own.__init__(runs.settled(own)[:] * right) or own)
         return native(operator.mul, runs.settled(containers.contents(left)), right)
-    if name in ("eq", "ne") and any(isinstance(left, k) and isinstance(right, k) for k in (list, tuple)):
+    if name in _MIRRORED and any(
+        all(issubclass(python_type(x), k) for x in (left, right)) for k in (list, tuple)
+    ):
+        if name not in ("eq", "ne"):
+            return _sequences_ordered(op, left, right)
         equal = _sequences_equal(left, right)
         return equal if name == "eq" else branches.negate(equal)
     if (
@@ -165,6 +171,37 @@ def _sequences_equal(left: Any, right: Any) -> Any:
         return equal
 
     return branches.branch(containers.length(left) == containers.length(right), compare_items, lambda: False)
+
+
+def _sequences_ordered(op: Operator, left: Any, right: Any) -> Any:
+    """The first items that differ decide; failing that, the lengths."""
+    answer: Any = op(containers.length(left), containers.length(right))
+    is_decided: Any = False
+
+    def decide(a: Any, b: Any) -> None:
+        nonlocal answer, is_decided
+        answer, is_decided = operate(op, a, b), True
+
+    def compare(pair: tuple[Any, Any]) -> None:
+        branches.branch(_same_or_equal(*pair), lambda: None, lambda: decide(*pair))
+
+    loops.for_loop(calls.call(zip, left, right), compare, until=lambda: is_decided)
+    return answer
+
+
+def search(items: Any, wanted: Any, *, count_all: bool) -> Any:
+    """How many items are equal to `wanted`, or else the position of the first, or -1."""
+    result: Any = 0 if count_all else -1
+
+    def hit(position: Any) -> None:
+        nonlocal result
+        result = result + 1 if count_all else position
+
+    def compare(pair: tuple[Any, Any]) -> None:
+        branches.branch(_same_or_equal(pair[1], wanted), lambda: hit(pair[0]), lambda: None)
+
+    loops.for_loop(calls.call(enumerate, items), compare, until=None if count_all else lambda: result >= 0)
+    return result
 
 
 def are_identical(a: Any, b: Any) -> Any:
@@ -277,7 +314,7 @@ def get_item(value: Any, key: Any) -> Any:
         return method(key)
     if kind in MAPPINGS:
         return look_up(value, key, lambda: _missing_key(value, key))
-    if kind not in (*SEQUENCES, range) and not (isinstance(value, tuple) and not outside.owns(value)):
+    if kind not in (*SEQUENCES, tuple, range) and not (isinstance(value, tuple) and not outside.owns(value)):
         attributes.require_stateless(value, "__getitem__")
         if isinstance(key, TracedNumber):
             loops.prefer_constant(key)
@@ -293,9 +330,10 @@ def get_item(value: Any, key: Any) -> Any:
     ):
         return pure(operator.getitem, items, key)
     if type(key) is slice:
-        if kind is not list:
+        if kind not in (list, tuple):
             refuse(f"a {kind.__name__} is sliced where the data decides", "Use an array or a list.")
-        return containers.list_of(calls.call(map, lambda k: runs.get(items, k), _positions(key, items)))
+        picked = calls.call(map, lambda k: runs.get(items, k), _positions(key, items))
+        return containers.list_of(picked) if kind is list else containers.tuple_of(picked)
     if kind is range:
         span = iteration.span_of(value)
         assert span is not None

@@ -173,7 +173,7 @@ class Outside:
         if kind in (int, float, complex):
             return inputs.number(real, source, is_argument=is_argument)
         if isinstance(real, np.generic) and holds_numbers(real.dtype):
-            return inputs.scalar(real, source)
+            return inputs.scalar(real, source, is_argument=is_argument)
         if isinstance(real, tuple) and not getattr(real, "__dict__", None) and _is_plain_tuple(kind):
             return self._adopt_tuple(real, source, is_argument)
         if is_atom(real):

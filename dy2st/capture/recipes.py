@@ -18,6 +18,7 @@ from dy2st.capture.values import (
     CONTAINERS,
     MAPPINGS,
     Choice,
+    LongTuple,
     Run,
     Text,
     TracedRange,
@@ -145,6 +146,8 @@ class Recipe:
             return f"({self.listed(value)})"
         if isinstance(value, tuple):
             return f"tuple.__new__({self.constant(kind)}, ({self.listed(value)}))"
+        if kind is LongTuple:
+            return self.remember(value, f"tuple({self._run(value.run)})")
         if kind is Text:
             return f"{self.constant(value.function)}({self.listed(value.arguments)})"
         if kind is slice or kind is TracedRange:

@@ -14,7 +14,7 @@ import numpy as np
 from dy2st.capture.errors import ConversionError, Reason, Refusal, Restart
 from dy2st.capture.guards import Guards, Source
 from dy2st.runtime.ir import Op, Position, constant
-from dy2st.runtime.tracing import Link, Recording, Storage, TracedArray
+from dy2st.runtime.tracing import Link, Recording, Scope, Storage, TracedArray
 from dy2st.transpiler import is_converted
 
 if TYPE_CHECKING:
@@ -75,6 +75,9 @@ class Capture:
         self.staged_by_choice = False
         self.dropped_links = False
         self.unrolled_trips = 0
+        # Branches that may advance outer iterators, and those that they have advanced.
+        self.lent_cursors: dict[Scope, list[Any]] = {}
+        self.generators: list[Any] = []
         # Whether the program depends on the gradient and inference switches.
         self.uses_modes = False
         self.loop_hints: dict[Hashable, Any] = {}

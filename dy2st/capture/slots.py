@@ -18,6 +18,7 @@ from dy2st.capture.templates import (
     Template,
     Unread,
     Viewed,
+    assemble_long_tuple,
     take_apart,
 )
 from dy2st.capture.tensor_values import is_whole
@@ -103,6 +104,8 @@ def _parts_for(template: Node, value: Any) -> Sequence[Any]:
     if type(value) is Contents and value.kind is object:
         fields = dict(zip(value.keys, value.values, strict=True))
         return [fields.get(key.value, ABSENT) for key in template.form[1]]
+    if template.assemble is assemble_long_tuple and type(value) is tuple:
+        return [Contents(list, (), value)]
     parts = take_apart(value)
     assert parts is not None
     return parts[2]

@@ -11,7 +11,7 @@ import functools
 import gc
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from types import BuiltinMethodType, CellType, FunctionType, MemberDescriptorType, MethodType
+from types import BuiltinMethodType, CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any
 
 from dy2st.capture.session import current
@@ -21,7 +21,7 @@ from dy2st.jst import Variables
 DICT_VIEWS: tuple[type, ...] = tuple(
     type(getattr(kind(), view)()) for kind in MAPPINGS for view in ("keys", "values", "items")
 )
-_SEE_THROUGH = (MethodType, BuiltinMethodType, functools.partial, *DICT_VIEWS)
+_SEE_THROUGH = (GeneratorType, MethodType, BuiltinMethodType, functools.partial, *DICT_VIEWS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from dy2st.capture.guards import same_constant
 from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import Contents, contents_of, fill, is_mutable
-from dy2st.capture.values import ABSENT, NUMBERS, Choice, Run, Text, TracedRange, is_atom
+from dy2st.capture.values import ABSENT, NUMBERS, Choice, LongTuple, Run, Text, TracedRange, as_tuple, is_atom
 from dy2st.capture.views import collapsed_path
 from dy2st.jst import NO_VALUE, UndefinedVar
 from dy2st.runtime import ops
@@ -29,6 +29,8 @@ from dy2st.runtime.tracing.layout import is_contiguous
 from dy2st.runtime.tracing.number import DTYPES
 
 MOST_ALTERNATIVES = 32
+# A value that can be a tuple of more lengths than this is taken to be one that grows.
+MOST_TUPLE_LENGTHS = 4
 SIMPLIFY_IT = "Give it one form on every path, or move this code out of the function."
 
 
@@ -174,6 +176,20 @@ def _assemble_tuple(form: Any, parts: list[Any]) -> Any:
     return tuple.__new__(form, parts)
 
 
+def assemble_long_tuple(form: Any, parts: list[Any]) -> Any:
+    return as_tuple(list(parts[0].values))
+
+
+def _is_tuple(template: Template) -> bool:
+    return type(template) is Node and (template.form is tuple or template.assemble is assemble_long_tuple)
+
+
+def _of_any_length(node: Any) -> Node:
+    if node.form is not tuple:
+        return node  # type: ignore[no-any-return]
+    return Node(assemble_long_tuple, None, (Node(assemble_contents, (list, ()), node.parts),))
+
+
 def _assemble_call(form: Any, parts: list[Any]) -> Any:
     return form(*parts)
 
@@ -195,6 +211,8 @@ def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Any, tuple[
         return assemble_contents, (value.kind, tuple(map(Known, value.keys))), value.values
     if kind is slice or kind is TracedRange:
         return _assemble_call, kind, (value.start, value.stop, value.step)
+    if kind is LongTuple:
+        return assemble_long_tuple, None, (Contents(list, (), (value.run,)),)
     if kind is Text:
         return _assemble_text, value.function, value.arguments
     if tensor_values.is_tensor(value):
@@ -312,6 +330,11 @@ class Meeting:
                     break
             else:
                 members.append(new)
+        opened = [self.opened(m.value) if type(m) is Known and type(m.value) is tuple else m for m in members]
+        if sum(map(_is_tuple, opened)) > MOST_TUPLE_LENGTHS:
+            others = [member for member, own in zip(members, opened, strict=True) if not _is_tuple(own)]
+            growing: list[Template] = [_of_any_length(own) for own in opened if _is_tuple(own)]
+            members = [*others, reduce(self.join, growing)]
         if len(members) > MOST_ALTERNATIVES:
             refuse(f"a value can take more than {MOST_ALTERNATIVES} different forms", SIMPLIFY_IT)
         return members[0] if len(members) == 1 else Either(tuple(members))
@@ -332,6 +355,8 @@ class Meeting:
             type_ = join_types(a.type, b.type)
             if isinstance(type_, ArrayType):
                 return Copied(type_, a.c_ordered and b.c_ordered, a.writeable)
+        if _is_tuple(a) and _is_tuple(b) and (a == _of_any_length(a) or b == _of_any_length(b)):
+            a, b = _of_any_length(a), _of_any_length(b)
         if type(a) is Node and type(b) is Node and a.assemble is b.assemble:
             if _kind_held(a) is object:
                 a, b = _with_fields_of(a, b), _with_fields_of(b, a, first=True)

@@ -15,6 +15,7 @@ from dy2st.capture.values import (
     CONTAINERS,
     MAPPINGS,
     Choice,
+    LongTuple,
     Text,
     TracedRange,
     is_atom,
@@ -33,7 +34,7 @@ def _snapshot(value: Any) -> Any:
     """The value as it is now, whatever is written to it before the string is built."""
     if type(value) is Choice:
         return branches.choose(value, _snapshot)
-    if is_atom(value) or isinstance(value, Text | TracedNumber | TracedRange | type):
+    if is_atom(value) or isinstance(value, Text | TracedNumber | TracedRange | LongTuple | type):
         return value
     if is_tensor(value):
         return tensors.snapshot(value)

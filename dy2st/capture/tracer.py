@@ -59,6 +59,12 @@ def _while_loop(condition_fn: Thunk, body_fn: Thunk, variables: Variables) -> No
         body_fn()
 
 
+def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if any(type(arg) is iteration.Spread for arg in args):
+        return iteration.call_with_spread(function, args, kwargs)
+    return calls.call(function, *args, **kwargs)
+
+
 def _collect(kind: CollectionKind, each: Each) -> Any:
     generator = iteration.LazyGenerator(each)
     if kind == "generator":
@@ -77,7 +83,8 @@ class Tracer:
     unpack = _hook(iteration.unpack)
     mapping = _hook(containers.mapping)
     key = _hook(containers.key)
-    call = _hook(lambda function, args, kwargs: calls.call(function, *args, **kwargs))
+    call = _hook(_call)
+    arguments = _hook(iteration.arguments)
     get_attr = _hook(attributes.get)
     set_attr = _hook(attributes.set)
     del_attr = _hook(lambda value, name: attributes.set(value, name, ABSENT))

@@ -74,6 +74,18 @@ class Run:
     holder: Storage  # stands for the memory of all the items
 
 
+@dataclass(frozen=True, eq=False)
+class LongTuple(Symbolic):
+    """A tuple whose length depends on the data."""
+
+    run: Run
+    python_type = tuple
+
+
+def as_tuple(items: list[Any]) -> Any:
+    return LongTuple(run) if (run := run_of(items)) else tuple(items)
+
+
 def run_of(items: Any) -> Run | None:
     if type(items) in SEQUENCES and len(items) == 1 and type(items[0]) is Run:
         return items[0]

@@ -8,7 +8,20 @@ from dy2st.jst.conditions import And, Assert, Compare, Or, truth
 from dy2st.jst.control_flow import IfElse, decide, for_loop, while_loop
 from dy2st.jst.graph_path import Each, Element, GraphPath, Variables, When, active
 from dy2st.jst.names import NO_VALUE, Outer, UndefinedVar, bound, load, rebind, store, unbind, unbound_error
-from dy2st.jst.operations import Binary, Call, Not, Unary, format, iterate, join, key, keys, mapping, unpack
+from dy2st.jst.operations import (
+    Binary,
+    Call,
+    Not,
+    Unary,
+    arguments,
+    format,
+    iterate,
+    join,
+    key,
+    keys,
+    mapping,
+    unpack,
+)
 from dy2st.jst.patterns import attributes, has_keys, is_mapping, is_sequence, length, matched, other_items
 from dy2st.jst.references import Ref, Updating
 from dy2st.jst.statements import (
@@ -49,6 +62,7 @@ __all__ = [
     "Variables",
     "When",
     "active",
+    "arguments",
     "attributes",
     "bound",
     "context",

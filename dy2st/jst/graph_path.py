@@ -72,6 +72,9 @@ class GraphPath(Protocol):
 
     def iterate(self, value: Any, /) -> Iterator[Any]: ...
 
+    def arguments(self, value: Any, /) -> Iterator[Any]:
+        """The operand of `*` in a call. What it yields goes straight to `call`."""
+
     def unpack(self, value: Any, before: int, after: int | None, /) -> Sequence[Any]:
         """Unpack one level of a target list. `after` is None without a star; the starred entry is a list."""
 

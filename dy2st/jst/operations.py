@@ -77,6 +77,11 @@ def iterate(value: Any) -> Any:
     return value if path is None else path.iterate(value)
 
 
+def arguments(value: Any) -> Any:
+    path = active.get()
+    return value if path is None else path.arguments(value)
+
+
 def mapping(value: Any) -> Any:
     path = active.get()
     return value if path is None else path.mapping(value)

@@ -57,6 +57,8 @@ def _file_versions(fn: FunctionType) -> Iterator[list[str]]:
     filename = fn.__code__.co_filename
     if filename == shipping.UNNAMED_FILE:
         yield from list(shipping.received)
+    if filename.startswith("<frozen "):
+        filename = fn.__globals__.get("__file__") or filename
     cached = linecache.getlines(filename, fn.__globals__)
     yield cached
     with suppress(OSError):

@@ -1,5 +1,6 @@
 """Containers, objects, strings and builtins that hold or use traced values."""
 
+import bisect
 import collections
 import contextlib
 import copy
@@ -7,6 +8,7 @@ import dataclasses
 import enum
 import fractions
 import functools
+import heapq
 import itertools
 import math
 import operator
@@ -224,6 +226,66 @@ def python_errors(x):
     return math.sqrt(x[0]) + 1 / (int(x[0]) - 1)
 
 
+def tuples_of_any_length(x):
+    rows, firsts = [(0, x[0])], ()
+    while x.max() > 1:
+        x = x / 2
+        rows.append((len(rows), x[0]))
+        firsts = firsts + (x[0],)  # noqa: RUF005
+    steps, values = zip(*rows)  # noqa: B905
+    head, *rest = steps
+    print(*rest)
+    return firsts, np.array(values), head, rest
+
+
+def selection_by_removal(x):
+    left, order = [0, 1, 2, 3], []
+    while left:
+        _, best = max((x[k], k) for k in left)
+        order.append(left.index(best))
+        left.remove(best)
+    return order, order.count(0), order.index(3)
+
+
+def heaps_and_bisection(x):
+    heap = []
+    for value in x:
+        heapq.heappush(heap, value)
+    return heapq.heappop(heap), heap, bisect.bisect([0.0, 2.0, 5.0], x[0]), math.fsum(x)
+
+
+def leaves_a_generator(x):
+    taken = []
+
+    def doubles():
+        for value in x:
+            taken.append(value)
+            yield 2 * value
+
+    for value in doubles():
+        if value > 5:
+            break
+    return value, taken
+
+
+def closure_made_on_one_path(x):
+    def negated(v):
+        return -v
+
+    squash = negated
+    if x[0] > 0:
+        total = x.sum()
+
+        def squash(v):
+            return v / total
+
+    return squash(x)
+
+
+def dataclass_methods(x):
+    return Settings(steps=int(x[0])) == Settings(steps=1), repr(Settings(x[1]))
+
+
 def library_class(x):
     return x * float(fractions.Fraction(1, 3) + 1)
 
@@ -255,6 +317,12 @@ def deep_copy(x):
         folds,
         python_arithmetic,
         python_errors,
+        tuples_of_any_length,
+        selection_by_removal,
+        heaps_and_bisection,
+        leaves_a_generator,
+        closure_made_on_one_path,
+        dataclass_methods,
         library_class,
         deep_copy,
     ],

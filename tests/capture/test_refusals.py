@@ -1,6 +1,7 @@
 """What cannot be captured says so before it has any effect, or runs eagerly after one warning."""
 
 import contextlib
+import gc
 import time
 import traceback
 import warnings
@@ -187,3 +188,23 @@ def test_a_handler_costs_nothing_until_its_error_happens(backend):
     with warnings.catch_warnings(action="error", category=FallbackWarning):
         assert static(VECTORS[0]) == VECTORS[0][1]
     assert len(static.program_cache) == 1
+
+
+def test_an_abandoned_capture_runs_no_cleanup():
+    exits = []
+
+    @contextlib.contextmanager
+    def counted():
+        try:
+            yield
+        finally:
+            exits.append("exit")
+
+    def timed(x):
+        with counted():
+            return time.time()
+
+    with pytest.raises(ConversionError):
+        to_static(timed, full_graph=True)(VECTORS[0])
+    gc.collect()
+    assert exits == []

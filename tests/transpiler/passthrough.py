@@ -74,7 +74,7 @@ class PassThrough:
     def iterate(self, value):
         return checked(value)
 
-    mapping = key = raising = context = iterate
+    arguments = mapping = key = raising = context = iterate
 
     def unpack(self, value, before, after):
         return unpacker(before, after)(checked(value))

@@ -47,6 +47,9 @@ class HookOperators(Pass):
         self.generic_visit(node)
         if not self.is_runtime(node.func) and not isinstance(node.func, gast.Lambda):
             node.func = self._hook("Call", node.func)
+            for argument in node.args:
+                if isinstance(argument, gast.Starred):
+                    argument.value.func.attr = "arguments"
         return node
 
     def visit_keyword(self, node: Node) -> Node:
