@@ -63,7 +63,12 @@ def _of_sequences(function: Callable[..., float]) -> Callable[..., Any]:
 
 def generated_method(function: FunctionType, instance: Any) -> Callable[..., Any] | None:
     """What a method that `dataclass` has generated does. It has no source to convert."""
-    model = {"__init__": _initialize, "__eq__": _equal, "__repr__": _represent}.get(function.__name__)
+    models: dict[str, Callable[..., Any]] = {
+        "__init__": _initialize,
+        "__eq__": _equal,
+        "__repr__": _represent,
+    }
+    model = models.get(function.__name__)
     if model is None or inspect.unwrap(function).__code__.co_filename != "<string>":
         return None
     owner = next(

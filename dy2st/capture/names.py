@@ -1,6 +1,5 @@
 """Globals, builtins and the free variables of converted functions."""
 
-from types import FunctionType
 from typing import Any, NoReturn, cast
 
 from dy2st.capture import attributes, branches
@@ -40,7 +39,7 @@ def load(name_fn: Thunk) -> Any:
         if _is_free(name_fn):
             _undefined(name_fn)
         name = _name(name_fn)
-        slot = current().outside.slot(cast(FunctionType, name_fn).__builtins__, name, name, is_item=True)
+        slot = current().outside.slot(cast(Any, name_fn).__builtins__, name, name, is_item=True)
         return attributes.read(slot, lambda: _undefined(name_fn))
 
     return attributes.read(_slot(name_fn), builtin)

@@ -24,7 +24,7 @@ from dy2st.jst import NO_VALUE, UndefinedVar
 from dy2st.runtime import ops
 from dy2st.runtime.ir import INDEX, ArrayType, ListType, Type, Value
 from dy2st.runtime.ir import join as join_types
-from dy2st.runtime.tracing import Scope, Storage, TracedArray, TracedNumber
+from dy2st.runtime.tracing import Scope, Storage, TracedArray, TracedNumber, TracedScalar
 from dy2st.runtime.tracing.layout import is_contiguous
 from dy2st.runtime.tracing.number import DTYPES
 
@@ -178,6 +178,10 @@ def _assemble_tuple(form: Any, parts: list[Any]) -> Any:
 
 def assemble_long_tuple(form: Any, parts: list[Any]) -> Any:
     return as_tuple(list(parts[0].values))
+
+
+def _is_scalar(value: Any) -> bool:
+    return type(value) in NUMBERS or isinstance(value, np.generic | TracedNumber | TracedScalar)
 
 
 def _is_tuple(template: Template) -> bool:
@@ -337,7 +341,14 @@ class Meeting:
             members = [*others, reduce(self.join, growing)]
         if len(members) > MOST_ALTERNATIVES:
             refuse(f"a value can take more than {MOST_ALTERNATIVES} different forms", SIMPLIFY_IT)
-        return members[0] if len(members) == 1 else Either(tuple(members))
+        return members[0] if len(members) == 1 else Either(self._sharing_holes(members))
+
+    def _sharing_holes(self, members: list[Template]) -> tuple[Template, ...]:
+        """A Python float and an np.float64 then share one hole, and code that uses either is the same."""
+        opened = [self.opened(m.value) if type(m) is Known and _is_scalar(m.value) else m for m in members]
+        dtypes = [own.dtype for own in opened if type(own) is Scalar]
+        pairs = zip(members, opened, strict=True)
+        return tuple(own if type(own) is Scalar and dtypes.count(own.dtype) > 1 else m for m, own in pairs)
 
     def members(self, template: Template) -> tuple[Template, ...]:
         if type(template) is Known and type(template.value) is Choice:

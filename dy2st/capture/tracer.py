@@ -14,6 +14,7 @@ from dy2st.capture import (
     operators,
     statements,
     texts,
+    unpacking,
 )
 from dy2st.capture.failures import end_unless_theirs
 from dy2st.capture.session import current, refuse
@@ -60,8 +61,8 @@ def _while_loop(condition_fn: Thunk, body_fn: Thunk, variables: Variables) -> No
 
 
 def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if any(type(arg) is iteration.Spread for arg in args):
-        return iteration.call_with_spread(function, args, kwargs)
+    if any(type(arg) is unpacking.Spread for arg in args):
+        return unpacking.call_with_spread(function, args, kwargs)
     return calls.call(function, *args, **kwargs)
 
 
@@ -80,11 +81,11 @@ class Tracer:
     truth = _hook(branches.truth)
     decide = _hook(branches.decide)
     iterate = _hook(iteration.iterate)
-    unpack = _hook(iteration.unpack)
+    unpack = _hook(unpacking.unpack)
     mapping = _hook(containers.mapping)
     key = _hook(containers.key)
     call = _hook(_call)
-    arguments = _hook(iteration.arguments)
+    arguments = _hook(unpacking.arguments)
     get_attr = _hook(attributes.get)
     set_attr = _hook(attributes.set)
     del_attr = _hook(lambda value, name: attributes.set(value, name, ABSENT))
