@@ -18,6 +18,7 @@ from dy2st.runtime.ops.shapes import (
     unbroadcast,
     weak_type,
 )
+from dy2st.runtime.ops.vectorized import error_function, select
 
 Rule = Callable[..., Array]
 
@@ -37,8 +38,10 @@ def _fitted(rule: Rule, position: int) -> Rule:
     """Give a rule's result the shape and dtype of its operand."""
 
     def fitted(grad: Array, out: Array, *operands: Array) -> Array:
-        operand = operands[position]
-        return astype(unbroadcast(rule(grad, out, *operands), operand), operand.dtype)
+        operand, part = operands[position], rule(grad, out, *operands)
+        if type(part) is np.ndarray and part.shape == operand.shape and part.dtype is operand.dtype:
+            return part
+        return astype(unbroadcast(part, operand), operand.dtype)
 
     return fitted
 
@@ -109,7 +112,7 @@ def _prepare_where(condition: Array, x: Array, y: Array) -> list[Array]:
 
 where: Primitive = family(
     "where",
-    np.where,
+    select,
     _where_dtype,
     [None, lambda grad, out, c, x, y: where(c, grad, 0), lambda grad, out, c, x, y: where(c, 0, grad)],
     scalar=lambda emit, condition, x, y: emit.select(condition, x, y),
@@ -408,15 +411,9 @@ def _float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype
 
 
-def _erf(x: Array) -> Array:
-    x = np.asarray(x)
-    flat = np.fromiter(map(math.erf, x.ravel().tolist()), np.result_type(x.dtype, np.float16), x.size)
-    return flat.reshape(x.shape)[()]
-
-
 erf = family(
     "erf",
-    _erf,
+    error_function,
     _float_dtype,
     lambda grad, out, x: grad * (2 / math.sqrt(math.pi)) * exp(-x * x),
     scalar=lambda emit, x: emit.maths("erf", x),

@@ -31,7 +31,7 @@ class Slot:
             raise TypeError(f"an optimizer changes Tensors, not {type(parameter).__name__}")
         self.parameter = parameter
         self.rate_factor = rate_factor * getattr(parameter, "learning_rate", 1.0)
-        self.decay = decay
+        self.decay = decay or None
         # float16 is too coarse for running averages.
         self.dtype = np.promote_types(parameter.dtype, np.float32)
         self.state = tuple([np.zeros(parameter.shape, self.dtype) for _ in range(state_count)])
@@ -100,7 +100,7 @@ class Optimizer:
             own_rate = (rate * slot.rate_factor).astype(slot.dtype)
             if clip is not None:
                 grad = clip.clip(grad, measured)
-            if slot.decay:
+            if slot.decay is not None:
                 value, grad = self.decayed(value, grad, slot.decay, own_rate)
             parameter.set_value(self.update(position, slot, value, grad, own_rate))
 

@@ -97,7 +97,7 @@ class AdamW(Adam):
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip)
         for slot in self._slots:
             if apply_decay_param_fun and not apply_decay_param_fun(getattr(slot.parameter, "name", "")):
-                slot.decay = 0.0
+                slot.decay = None
 
     def decayed(self, value: Array, grad: Array, decay: float, rate: Array) -> tuple[Array, Array]:
         return value * (1 - rate * decay), grad

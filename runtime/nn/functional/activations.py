@@ -19,16 +19,9 @@ from dy2st.runtime.nn.functional.base import (
 from dy2st.runtime.ops import Array
 
 
-def _unless(dropped: Array, x: Array) -> Array:
-    """`where(dropped, 0, x)`. Multiplying the bits is the same, and spares NumPy a branch per element."""
-    if type(x) is np.ndarray and type(dropped) is np.ndarray and x.itemsize <= 8 and x.dtype.kind == "f":
-        return (x.view(f"i{x.itemsize}") * ~dropped).view(x.dtype)
-    return ops.where(dropped, 0, x)
-
-
-@composite(lambda grad, out, x: _unless(x <= 0, grad))
+@composite(lambda grad, out, x: ops.where(x <= 0, 0, grad))
 def _relu(x: Array) -> Array:
-    return _unless(x <= 0, x)
+    return ops.where(x <= 0, 0, x)
 
 
 def relu(x: Array) -> Any:

@@ -20,8 +20,9 @@ class Composite(Primitive):
     A program holds only the ops inside it, so back ends and exporters never meet one.
     """
 
-    def __init__(self, body: Callable[..., Array], vjp: Sequence[Callable[..., Array] | None]) -> None:
-        super().__init__(body.__name__.lstrip("_"), body, _never_recorded, vjp=vjp)
+    def __init__(self, body: Callable[..., Array], vjp: Any, multiple_results: bool = False) -> None:
+        name = body.__name__.lstrip("_")
+        super().__init__(name, body, _never_recorded, vjp=vjp, multiple_results=multiple_results)
 
     def __post_init__(self) -> None:
         """Unlike a primitive, it is not registered by name."""

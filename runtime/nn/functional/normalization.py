@@ -8,23 +8,44 @@ import numpy as np
 from dy2st.runtime import ops
 from dy2st.runtime.nn import arguments, mode
 from dy2st.runtime.nn.arguments import SizeLike
-from dy2st.runtime.nn.functional.base import as_floats, as_tensor, axis_of, bare, require_shape, sum_over
+from dy2st.runtime.nn.functional.base import (
+    Composite,
+    as_floats,
+    as_tensor,
+    axis_of,
+    bare,
+    require_shape,
+    sum_over,
+)
 from dy2st.runtime.ops import Array
 from dy2st.runtime.tensor import Tensor
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
-    # float16 cannot hold the sums, nor the counts.
-    wide = ops.astype(x, np.promote_types(x.dtype, np.float32))
-    return ops.astype(sum_over(wide, axes) / math.prod(x.shape[axis] for axis in axes), x.dtype)
+    if x.dtype == np.float16:  # It cannot hold the sums, nor the counts.
+        return ops.astype(_mean(ops.astype(x, np.float32), axes), x.dtype)
+    shape = x.shape
+    return sum_over(x, axes) / math.prod([shape[axis] for axis in axes])
 
 
-def _standardized(x: Array, axes: tuple[int, ...], epsilon: float) -> tuple[Array, Array, Array]:
+def _standardize(x: Array, axes: tuple[int, ...], epsilon: float) -> list[Array]:
     """The result, and the mean and variance that were taken out."""
     mean = _mean(x, axes)
     centred = x - mean
     variance = _mean(ops.square(centred), axes)
-    return centred * (1 / ops.sqrt(variance + epsilon)), mean, variance
+    return [centred * (1 / ops.sqrt(variance + epsilon)), mean, variance]
+
+
+def _standardize_vjp(
+    grads: list[Array], outs: list[Array], x: Array, axes: tuple[int, ...], epsilon: float
+) -> Array:
+    (grad, by_mean, by_variance), (out, _, variance) = grads, outs
+    share, spread = 1 / max(math.prod(x.shape[axis] for axis in axes), 1), ops.sqrt(variance + epsilon)
+    slope = by_variance * (2 * share) * spread - _mean(grad * out, axes) / spread
+    return grad * (1 / spread) + out * slope + (by_mean * share - _mean(grad, axes) / spread)
+
+
+_standardized = Composite(_standardize, [_standardize_vjp], multiple_results=True)
 
 
 def _affine(x: Array, weight: Array, bias: Array) -> Any:
@@ -62,7 +83,7 @@ def batch_norm(
     old_mean, old_variance = _per_channel(running_mean, x), _per_channel(running_var, x)
     axes = (0, *range(2, x.ndim))
     if running_mean is None or running_var is None:
-        return _affine(_standardized(x, axes, epsilon)[0], weight, bias)
+        return _affine(_standardized(x, axes=axes, epsilon=epsilon)[0], weight, bias)
     if not training or mode.inference.get():
         scale = (1 if weight is None else weight) / ops.sqrt(old_variance + epsilon)
         return x * scale + _affine(-old_mean, scale, bias)
@@ -70,7 +91,7 @@ def batch_norm(
         raise TypeError("the running statistics must be Tensors, since training changes them")
     count = math.prod(x.shape[axis] for axis in axes)
     ops.check(count > 0, error=ValueError, message="batch norm cannot be trained on an empty batch")
-    result, mean, variance = _standardized(x, axes, epsilon)
+    result, mean, variance = _standardized(x, axes=axes, epsilon=epsilon)
     unbiased = bare(variance) * (count / (count - 1 + (count == 1)))
     for running, batch in ((running_mean, bare(mean)), (running_var, unbiased)):
         running.set_value(momentum * bare(running) + (1 - momentum) * ops.reshape(batch, running.shape))
@@ -89,7 +110,9 @@ def layer_norm(
 ) -> Any:
     """Normalise over the trailing axes, which must have the sizes `normalized_shape`."""
     x = as_floats(x)
-    return _affine(_standardized(x, _trailing_axes(x, normalized_shape), epsilon)[0], weight, bias)
+    return _affine(
+        _standardized(x, axes=_trailing_axes(x, normalized_shape), epsilon=epsilon)[0], weight, bias
+    )
 
 
 def rms_norm(x: Array, normalized_shape: SizeLike, weight: Array = None, epsilon: float = 1e-6) -> Any:
@@ -107,7 +130,7 @@ def group_norm(
     divides = channels % arguments.size("num_groups", num_groups) == 0
     ops.check(divides, error=ValueError, message=f"{num_groups} groups do not divide the channels")
     grouped = ops.reshape(x, [batch, num_groups, channels // num_groups * math.prod(spatial)])
-    return _affine(ops.reshape(_standardized(grouped, (2,), epsilon)[0], x.shape), weight, bias)
+    return _affine(ops.reshape(_standardized(grouped, axes=(2,), epsilon=epsilon)[0], x.shape), weight, bias)
 
 
 def normalize(x: Array, axis: int = 1, epsilon: float = 1e-12) -> Any:
