@@ -291,8 +291,8 @@ class ArrayMethods(NumpyProtocols):
     def device(self) -> str:
         return "cpu"
 
-    def to_device(self, device: str, /, *, stream: None = None) -> Array:
-        np.empty(0).to_device(device, stream=stream)  # type: ignore[call-overload]
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Array:
+        np.empty(0).to_device(device, stream=stream)
         return self
 
     def astype(
@@ -317,9 +317,8 @@ class ArrayMethods(NumpyProtocols):
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
         sizes = _one_sequence(shape)
-        if type(sizes) is tuple and not options and isinstance(self, Wrapper) and recorder.get() is None:
-            if set(map(type, sizes)) == {int}:  # The kernel works out a size of -1, and checks the others.
-                return ops.reshape_op(self, shape=sizes)
+        if recorder.get() is None and type(sizes) is tuple and not options and {*map(type, sizes)} == {int}:
+            return ops.reshape_op(self, shape=sizes)  # The kernel works out a size of -1.
         return apply(np.reshape, (self, sizes), options)
 
     def transpose(self, *axes: Any) -> Array:

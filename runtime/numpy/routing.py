@@ -28,6 +28,7 @@ from dy2st.runtime.numpy.values import (
 from dy2st.runtime.ops import NotTraceable, Wrapper, recorder
 from dy2st.runtime.ops.catalog import name_of, writes_first_argument
 from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, lift
+from dy2st.runtime.tracing.array import without_tensors
 from dy2st.runtime.tracing.layout import gives_c_order
 
 Args = tuple[Any, ...]
@@ -90,7 +91,7 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if function is operator.getitem:
         function, args = composites.subscript_helper(args[0]), args[1:]
     if _first_tensor(args, kwargs) is not None and not _reaches_tensors(function, args, kwargs):
-        args, kwargs = map_leaves(lambda x: x.numpy() if isinstance(x, Wrapper) else x, (args, kwargs))
+        args, kwargs = without_tensors((args, kwargs))
     return apply(function, args, kwargs)
 
 

@@ -35,17 +35,18 @@ _SERIES_FUNCTIONS = ("val", "val2d", "val3d", "grid2d", "der", "vander", "vander
 _BY_SHAPES = {
     "numpy": """
         all allclose amax amin angle any append argmax argmin argpartition argsort around array_equal
-        array_equiv asarray_chkfinite average bartlett blackman block choose clip column_stack concatenate
-        convolve corrcoef correlate count_nonzero cov cross cumprod cumsum cumulative_prod cumulative_sum diag
-        diag_indices diag_indices_from diagflat diff digitize dot dstack ediff1d einsum eye fix geomspace
-        gradient hamming hanning histogram histogram_bin_edges hstack i0 identity inner interp isclose
-        iscomplex isin isneginf isposinf isreal kaiser kron lexsort linspace logspace max mean median meshgrid
-        min nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile
-        nanprod nanquantile nanstd nansum nanvar outer packbits partition percentile poly polyadd polyder polyfit
-        polyint polysub polyval prod ptp quantile ravel_multi_index roll round searchsorted select sinc sort
-        sort_complex stack std sum take take_along_axis tensordot trace trapezoid tri tril tril_indices
-        tril_indices_from triu triu_indices triu_indices_from unpackbits unravel_index unwrap vander var vdot
-        vstack copyto fill_diagonal place put put_along_axis putmask""",
+        array_equiv asarray_chkfinite average bartlett blackman block choose clip column_stack
+        concatenate convolve copyto corrcoef correlate count_nonzero cov cross cumprod cumsum
+        cumulative_prod cumulative_sum diag diag_indices diag_indices_from diagflat diff digitize dot
+        dstack ediff1d einsum eye fill_diagonal fix geomspace gradient hamming hanning histogram
+        histogram_bin_edges hstack i0 identity inner interp isclose iscomplex isin isneginf isposinf
+        isreal kaiser kron lexsort linspace logspace max mean median meshgrid min nan_to_num nanargmax
+        nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile
+        nanstd nansum nanvar outer packbits partition percentile place poly polyadd polyder polyfit
+        polyint polysub polyval prod ptp put put_along_axis putmask quantile ravel_multi_index roll round
+        searchsorted select sinc sort sort_complex stack std sum take take_along_axis tensordot trace
+        trapezoid tri tril tril_indices tril_indices_from triu triu_indices triu_indices_from unpackbits
+        unravel_index unwrap vander var vdot vstack""",
     "numpy.linalg": """
         cholesky cond cross det eig eigh eigvals eigvalsh inv lstsq matmul matrix_norm matrix_power
         matrix_rank multi_dot norm outer pinv qr slogdet solve svd svdvals tensordot tensorinv tensorsolve

@@ -30,7 +30,7 @@ def conforming(result: Any, types: Sequence[ArrayType], name: str) -> list[Array
     leaves = list(result_leaves(result))
     if len(leaves) != len(types):
         raise UnforeseenResult(f"`{name}` gave {len(leaves)} results where {len(types)} were expected")
-    arrays = []
+    arrays: list[Array] = []
     for leaf, (shape, dtype) in zip(leaves, types, strict=True):
         array = np.asarray(leaf, order="C")
         fits = array.shape == shape or (

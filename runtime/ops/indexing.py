@@ -72,7 +72,9 @@ def _infer_index(x: Value, *operands: Value, key: Key) -> ArrayType:
         if isinstance(entry, Slice):
             if entry.step == 0:
                 raise ValueError("slice step cannot be zero")
-            shape.append(None if size is None or OPERAND in entry else len(range(size)[slice(*entry)]))
+            shape.append(
+                None if size is None or OPERAND in entry else len(range(size)[python_key((entry,), ())[0]])
+            )
         elif isinstance(entry, int) and size is not None and not -size <= entry < size:
             raise IndexError(f"index {entry} is out of bounds for axis {axis} with size {size}")
     return ArrayType(tuple(shape), x.dtype)

@@ -13,6 +13,8 @@ from dy2st.runtime.ops.shapes import astype, broadcast_shapes, may_not_broadcast
 
 
 def matrix_transpose(x: Array) -> Array:
+    if type(x) is np.ndarray:
+        return x.mT
     return ops.transpose(x, axes=(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
@@ -54,6 +56,9 @@ def _matmul_by_right(grad: Array, out: Array, a: Array, b: Array) -> Array:
         # One product over all rows, in place of one per batch and a sum.
         rows = [ops.reshape(x, [math.prod(x.shape[:-1]), x.shape[-1]]) for x in (a, grad)]
         full = matmul(matrix_transpose(rows[0]), rows[1])
+    elif type(b) is np.ndarray and b.flags.fnc:
+        # For `x @ w.T`: this way the gradient of `w` comes out in C order.
+        full = matrix_transpose(matmul(matrix_transpose(grad), a))
     else:
         full = matmul(matrix_transpose(a), grad)
     return astype(unbroadcast(full, b), b.dtype)

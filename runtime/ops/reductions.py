@@ -13,6 +13,9 @@ from dy2st.runtime.ops.shapes import check_axis
 
 Axes = tuple[int, ...]
 
+# Up to this size, filling an ndarray is quicker than making a broadcast view.
+_LARGEST_FILLED = 8192
+
 # The ufunc that each reduction and each running reduction folds with.
 REDUCTIONS: dict[Primitive, np.ufunc] = {}
 SCANS: dict[Primitive, np.ufunc] = {}
@@ -53,6 +56,15 @@ def _reduction(name: str, ufunc: np.ufunc, vjp: Callable[..., Array] | None, onn
 
 
 def _sum_vjp(grad: Array, out: Array, x: Array, *, axes: Axes) -> Array:
+    if (
+        type(x) is np.ndarray
+        and not isinstance(grad, ops.Wrapper)
+        and x.size <= _LARGEST_FILLED
+        and ops.recorder.get() is None
+    ):
+        spread = np.empty(x.shape, x.dtype)
+        spread[...] = ops.expand_dims(grad, axes) if grad.ndim else grad
+        return spread
     return ops.broadcast_to(ops.expand_dims(grad, axes), x.shape)
 
 

@@ -180,6 +180,8 @@ sum_to = Primitive(
 
 def unbroadcast(grad: Array, x: Array) -> Array:
     """Sum `grad` over the axes along which `x` was stretched."""
+    if type(grad) is type(x) is np.ndarray and grad.shape == x.shape:
+        return grad
     have, want = static_shape(grad), static_shape(x)
     if len(have) > len(want):
         grad = ops.reduce_sum(grad, axes=tuple(range(len(have) - len(want))))
@@ -199,7 +201,7 @@ def _infer_transpose(x: Value, *, axes: tuple[int, ...]) -> ArrayType:
     return ArrayType(tuple(x.shape[axis] for axis in axes), x.dtype)
 
 
-transpose = Primitive(
+transpose: Primitive = Primitive(
     "transpose",
     lambda x, *, axes: np.asarray(x).transpose(axes),
     _infer_transpose,

@@ -106,14 +106,14 @@ class TracedArray(Traced, ArrayMethods):
         return wrap(self.value)
 
     def __getitem__(self, subscript: Any) -> Array:
-        whole, subscript = _with_flat_mask(self, _without_tensors(subscript))
+        whole, subscript = _with_flat_mask(self, without_tensors(subscript))
         parsed = ops.parse(whole, subscript)
         part = ops.read(whole, parsed)
         return part.as_scalar() if parsed.is_element else part
 
     def __setitem__(self, subscript: Any, value: Array) -> None:
         self._require_writeable()
-        subscript, value = _without_tensors((subscript, value))
+        subscript, value = without_tensors((subscript, value))
         if (
             _is_whole_mask(self, subscript)
             and not isinstance(value, list | tuple)
@@ -142,7 +142,7 @@ class TracedArray(Traced, ArrayMethods):
             self._store_part(value, path, operands, mode)
             return
         scope, storage = current_scope(), self.storage
-        values = [value_of(_without_tensors(value)), *self.operands, *map(value_of, operands)]
+        values = [value_of(without_tensors(value)), *self.operands, *map(value_of, operands)]
         storage.note_write()
         attrs: dict[str, Any] = {"path": _writing_path(self.path + path), "mode": mode}
         if storage.outside:
@@ -158,7 +158,7 @@ class TracedArray(Traced, ArrayMethods):
     def _store_part(self, value: Array, path: Path, operands: Sequence[Array], mode: str) -> None:
         """Store whole complex numbers, with the other part as it is."""
         whole = TracedArray(self.storage, tuple(s for s in self.path if s not in PARTS), self.operands)
-        old, value = ops.follow(whole, path, operands), _without_tensors(value)
+        old, value = ops.follow(whole, path, operands), without_tensors(value)
         parts = [self.dtype.type(0)] * 2 if mode == "add" else [ops.real(old), ops.imag(old)]
         parts[PARTS[1] in self.path] = value
         whole.store(ops.make_complex(*parts), path, operands, mode)
@@ -228,9 +228,14 @@ class TracedScalar(TracedArray):
         raise TypeError(f"'numpy.{self.dtype.type.__name__}' object does not support item assignment")
 
 
-def _without_tensors(nest: Any) -> Any:
-    """An ndarray takes only the contents of a Tensor that subscripts it or is stored in it."""
-    return map_leaves(lambda x: x.numpy() if isinstance(x, ops.Wrapper) else x, nest)
+def without_tensors(nest: Any) -> Any:
+    """With each Tensor converted to an ndarray, as NumPy does unless it hands the call to the Tensor."""
+
+    def converted(x: Any) -> Any:
+        tensor: Any = x
+        return tensor.numpy() if isinstance(x, ops.Wrapper) else x
+
+    return map_leaves(converted, nest)
 
 
 def _writing_path(path: Path) -> Path:

@@ -6,6 +6,7 @@ An int is held as an int64. Where Python would go past that, the program raises 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -77,21 +78,32 @@ def _remainder(kind: type, x: Array, y: Array) -> Array:
     return ops.remainder(x, y)
 
 
+def _complex_power(x: Array, y: Array) -> Array:
+    """Python multiplies out a small whole power. Its errors at zero and infinity are left to it."""
+    if isinstance(y, Traced) or y not in range(1, 101):
+        check_range(ops.not_equal(x, 0), "a Python complex of zero is raised to a power")
+        result = ops.power(x, y)
+    else:
+        squares, count = [x], int(y.real)
+        while 2 ** len(squares) <= count:
+            squares.append(ops.multiply(squares[-1], squares[-1]))
+        result = reduce(ops.multiply, [square for bit, square in enumerate(squares) if count >> bit & 1])
+    finite = ops.logical_and(ops.isfinite(result), ops.logical_and(ops.isfinite(x), ops.isfinite(y)))
+    check_range(finite, "a power of a Python complex is not finite")
+    return result
+
+
 def _power(kind: type, x: Array, y: Array) -> Array:
     if kind is int and not isinstance(y, Traced) and y < 0:
-        return _power(float, _as(x, float), np.float64(y))
+        return _power(float, ops.astype(x, float), np.float64(y))
     if kind is int:
         if not isinstance(y, Traced) and y == 2:
             return ops.exact_multiply(x, x)
         check_range(ops.greater_equal(y, 0), "a Python int has a negative power")
-        check_range(ops.less(ops.absolute(ops.power(_as(x, float), _as(y, float))), 9.2e18))
+        check_range(ops.less(ops.absolute(ops.power(ops.astype(x, float), ops.astype(y, float))), 9.2e18))
         return ops.power(x, y)
     if kind is complex:
-        if isinstance(y, Traced) or y != 2:
-            raise NotTraceable("a Python complex is raised to a power other than 2")
-        result = ops.multiply(x, x)
-        check_range(ops.isfinite(result), "a Python complex overflowed")
-        return result
+        return _complex_power(x, y)
     finite = ops.logical_and(ops.isfinite(x), ops.isfinite(y))
     if isinstance(y, Traced) or y < 0:
         pole = ops.logical_and(finite, ops.logical_and(ops.equal(x, 0), ops.less(y, 0)))

@@ -39,7 +39,7 @@ CREATORS = {np.array, np.arange, np.eye, np.full, np.tri, *SCALAR_TYPES}
 
 
 def as_dtype(dtype: Any, default: Any = np.float64) -> np.dtype[Any]:
-    result = np.dtype(default if dtype is None else dtype)
+    result: np.dtype[Any] = np.dtype(default if dtype is None else dtype)
     if result.kind not in "biufc" or not result.isnative or result.char in "gG":
         raise ops.NotTraceable(f"a program cannot hold values of dtype {result}")
     return result

@@ -78,7 +78,7 @@ implements(np.nanstd)(lambda a, axis=None, **options: ops.sqrt(nanvar(a, axis, *
 @implements(np.median)
 def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
     """NumPy's selection is faster than this sort, which only Tensors need, for their gradient."""
-    supported(isinstance(a, ops.Wrapper) and a.dtype.kind == "f")
+    supported(as_array(a).dtype.kind == "f" and isinstance(a, ops.Wrapper))
     x, own = flat_unless_axis(a, axis)
     ordered, size = sort(x, own), x.shape[own]
     middle = mean(along(ordered, own, slice((size - 1) // 2, size // 2 + 1)), own)

@@ -50,7 +50,7 @@ _SPECIAL = {
     "scipy.special.erf": lambda x, /: ops.erf(_real(x)),
     "scipy.special.expit": lambda x, /: 1 / (1 + ops.exp(-_real(x))),
 }
-_METHODS = {"reduce": reduce, "accumulate": accumulate, "outer": _outer, "at": _at}
+_METHODS: dict[str, Any] = {"reduce": reduce, "accumulate": accumulate, "outer": _outer, "at": _at}
 
 
 @cache

@@ -172,6 +172,7 @@ a.sort(); b.sort(axis=0); u.partition(2); a, b, u
 np.unique(a, axis=0), np.unique(u, return_index=True, return_inverse=True, return_counts=True)
 np.unravel_index(i, (2, 2)), np.unravel_index(np.argmax(a), a.shape), np.ravel_multi_index((i, i), (3, 3))
 np.unravel_index(i + 3, (2, 2))
+np.ix_(i, m[0]), np.require(a, float), np.mask_indices(3, np.triu)
 a[np.ix_(i, m[0])], np.unpackbits(u), np.kaiser(5, f)
 np.concatenate([a, b], 1), np.concatenate((a, m)), np.concatenate([a, u], None), np.concatenate([u, [1.5]])
 np.concatenate([a, c])
@@ -186,7 +187,8 @@ np.pad(x, 1), np.pad(a, ((1, 0), (n, 2)), constant_values=(1, 2)), np.pad(a, (1,
 np.pad(a, 2, "reflect"), np.pad(a, 2, "symmetric"), np.pad(a, (0, 3), "wrap"), np.pad(u, 9, "wrap")
 np.pad(u, 1, "mean"), np.pad(u, 1, constant_values=1.5)
 np.pad(u, -1)
-np.split(u, 3), np.split(a, [1, n], 1), np.array_split(u, 4), np.hsplit(a, 2), np.vsplit(a, 3), np.dsplit(t, 2)
+np.split(u, 3), np.split(a, [1, n], 1), np.array_split(u, 4), np.hsplit(a, 2)
+np.vsplit(a, 3), np.dsplit(t, 2)
 np.split(u, 4)
 x.reshape(-1), a.reshape(n, -1), np.reshape(a, (2, 6), order="F"), a.reshape((4, 3), copy=True), s.reshape(())
 a.reshape(5, -1)
@@ -217,7 +219,8 @@ np.einsum("ij,jk", a, b)
 np.linalg.solve(q, a), np.linalg.solve(q, c[0]), np.linalg.solve(q, t), np.linalg.cholesky(q, upper=True)
 np.linalg.inv(q * 0)
 np.linalg.inv(a)
-np.linalg.norm(u, 1), np.linalg.norm(u, np.inf), np.linalg.norm(u, 3), np.linalg.norm(u, 0), np.linalg.norm(t)
+np.linalg.norm(u, 1), np.linalg.norm(u, np.inf), np.linalg.norm(u, 3), np.linalg.norm(u, 0)
+np.linalg.norm(t)
 np.linalg.norm(a, 1), np.linalg.norm(a, -np.inf), np.linalg.norm(t, axis=(2, 0), keepdims=True)
 np.linalg.norm(a, 2), np.linalg.norm(a, "nuc"), np.linalg.norm(a, axis=1), np.linalg.vector_norm(t, ord=1)
 np.linalg.norm(u, "fro")
@@ -229,14 +232,15 @@ np.linalg.eig(q), np.abs(np.linalg.eigvals(a[:, :3] - c[:3].T)).max()
 np.roots(u), np.poly(u)
 np.apply_along_axis(np.sum, 0, a), np.apply_along_axis(lambda r, k: np.outer(r, r[:k]), 1, t, 2)
 np.piecewise(u, [u < 0, u > 2], [lambda r: -r, 1, lambda r: r * 2]), np.fromiter((k for k in u), u.dtype, 6)
-np.fromfunction(lambda j, k: j * k + s, a.shape), np.add.reduce(a, 0, None, None, True), np.ndarray(n).shape
+np.fromfunction(lambda j, k: j * k + s, a.shape), np.add.reduce(a, 0, None, None, True)
 r = a * 1j; r.real[0] = 1; r[1:].imag[m[1:]] += 2; r.T.real += 1; np.add.at(r.imag, i, 1); r, r.real
 r = np.einsum("ii->i", q); r[:] = 0; q
 s.is_integer()
 s.bit_count()
 np.fft.fft(u, n * 4), np.fft.rfft(a, axis=0, norm="ortho"), np.fft.fftfreq(6, f), np.fft.rfftfreq(n + 3)
 np.zeros((n, 3), x.dtype), np.ones(x.shape), np.ones((2, 3), int, "F"), np.zeros(()), np.zeros(400)
-np.empty(n).shape, np.empty_like(x).dtype, np.full(n, s), np.full((2, 6), u), np.full_like(x, f), np.full(2, 7)
+np.empty(n).shape, np.empty_like(x).dtype, np.full(n, s), np.full((2, 6), u), np.full_like(x, f)
+np.full(2, 7), np.empty((0, n)), np.empty_like(e), np.ndarray(0)
 np.full_like(x, 300)
 np.zeros(-n)
 np.zeros(f)
@@ -249,7 +253,8 @@ np.meshgrid(u, i, w, indexing="ij"), np.meshgrid(u, i, sparse=True)
 np.mgrid[0:n, 1:4], np.ogrid[:n, :3], np.mgrid[0:1:3j], np.mgrid[:n]
 np.r_[u, 0, s], np.r_[0:n, f], np.r_[a, b], np.c_[u, v], np.r_[0:f:3j], a[np.s_[1:n]]
 np.array([s, n]), np.array([[f, 1], u[:2]]), np.array([u, v], np.float32), np.array(n), np.array(u, ndmin=3)
-np.array([n, f], int), np.array([n > 1, True]), np.asarray(s), np.array(a, order="F"), np.asarray(a.T, order="C")
+np.array([n, f], int), np.array([n > 1, True]), np.asarray(s), np.array(a, order="F")
+np.asarray(a.T, order="C"), np.bool_(z)
 np.array([u, s])
 np.array([n * 200], np.int8)
 np.asarray(x, x.dtype) is x, np.asarray(x, np.complex128), np.array(x, copy=False) is x
@@ -271,7 +276,8 @@ np.can_cast(x.dtype, float), np.finfo(np.result_type(x, f)).eps, np.promote_type
 np.issubdtype(x.dtype, np.integer), np.isdtype(x.dtype, "numeric"), np.iinfo(i.dtype).max, np.size(a, 1)
 np.shares_memory(a, a + 1), np.may_share_memory(a + 1, b), np.ndim(n), np.shape([u, v]), np.isscalar(f)
 a[1], a[n, -1], a[:, n:], a[::-1, ::n], a[..., None, 1], z[()], z[...], s[()], a[-n:n], a[np.int8(1)]
-a[i], a[:, i], a[i, i], a[i[:, None], i], t[1, :, i], t[:, i, 1], t[i % 2, :, i], t[:, i, None, i], a[[0, 2], 1:]
+a[i], a[:, i], a[i, i], a[i[:, None], i], t[1, :, i], t[:, i, 1], t[i % 2, :, i], t[:, i, None, i]
+a[[0, 2], 1:]
 a[m], t[:, m], a[m[:, 0]], a[m[:, 0], 1:], a[True], u[u > 1], a[[]], a[[True, False, True]], a[np.array(1)]
 t[..., i, :], t[:, i, ..., i], a[(0, 1), (1, 2)], u[range(2)]
 a[3]

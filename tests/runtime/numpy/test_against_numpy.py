@@ -1,5 +1,7 @@
 """Every case gives NumPy's values, types, views, writes and errors: captured, and on Tensors."""
 
+import operator
+import re
 import zlib
 
 import numpy as np
@@ -17,6 +19,7 @@ DIFFERENT_FOR_TENSORS = (
     "np.flip(x",
     "np.diagonal(x",
     "text",
+    "np.require",
     "a * 1j",
     "np.float32(s)",
 )
@@ -44,6 +47,11 @@ def test_captured(line):
         compare(line, "static", "float64", SHAPES[0], seed)
     for dtype, shape in others:
         compare_unless_refused(line, "static", dtype, shape, seed)
+
+
+def test_the_cases_call_over_300_functions():
+    names = {name for line in CASES for name in re.findall(r"np\.((?:linalg\.|fft\.)?[a-z]\w*)\(", line)}
+    assert len({operator.attrgetter(name)(np) for name in names}) > 300
 
 
 def test_nearly_all_are_captured_with_unknown_sizes_and_numbers():

@@ -15,10 +15,6 @@ def captured(function, **options):
     return dy2st.to_static(function, full_graph=True, backend="numpy", **options)
 
 
-def names_of_ops(static, *args):
-    return {op.name for op in static.get_program(*args).block.walk()}
-
-
 @pytest.mark.parametrize("item_shape", [(), (2,), (2, 3)])
 @pytest.mark.parametrize(
     "join",
@@ -98,6 +94,15 @@ def test_eigenvalues_are_real_or_complex_as_the_data_has_it():
     for x in (np.array([[0.0, 1.0], [-1.0, 0.0]]), np.eye(2)):
         assert_same(static(x), np.linalg.eigvals(x) * 2)
     assert len(static.program_cache) == 1
+
+
+def test_library_calls_are_saved_and_loaded(tmp_path):
+    def analyse(x):
+        return np.fft.rfft(x, norm="ortho").real, np.percentile(x, [25, 75]), np.unique(x)
+
+    dy2st.save(analyse, tmp_path / "model.safetensors", [dy2st.InputSpec([None], "float64")])
+    x = np.array([3.0, 1.0, 3.0, 8.0, -2.0])
+    assert_same(dy2st.load(tmp_path / "model.safetensors")(x), analyse(x), exact_types=False)
 
 
 def test_large_arrays_are_computed_and_not_stored():
