@@ -75,7 +75,7 @@ class Tensor(ArrayMethods, ops.Wrapper):
     def __init__(self, data: Array, stop_gradient: bool = True) -> None:
         self._node = self._view = self._grad = None
         if isinstance(data, Tensor):
-            data = data._data
+            data = data._contents()
         if isinstance(data, Traced) or (recorder.get() is not None and type(self) is Tensor):
             self._tracked = traced.as_array(data)
             self._data, self._home = traced.stopped(self._tracked), recorder.get()
@@ -171,6 +171,8 @@ class Tensor(ArrayMethods, ops.Wrapper):
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, subscript: Any) -> Tensor:
+        if recorder.get() is None and (key := eager.basic_key(subscript, self._data.ndim)) is not None:
+            return eager.read(self, subscript, key)
         parsed = ops.parse(self, subscript)
         part: Tensor = ops.read(self, parsed)
         # NumPy gives one element as a scalar, which later writes do not reach.
@@ -352,7 +354,8 @@ def _seed(output: Tensor, given: Any) -> Tensor:
     if given is not None:
         return engine.fit_gradient(given, output, "the starting gradient")
     if recorder.get() is None:
-        return from_node(np.ones(output.shape, output.dtype), None)
+        data = output._data
+        return from_node(np.ones(data.shape, data.dtype) if data.ndim else np.array(1, data.dtype), None)
     return Tensor(ops.full(output.shape, 1, output.dtype))
 
 

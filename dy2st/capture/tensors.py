@@ -73,7 +73,7 @@ def get_attribute(value: Tensor, name: str) -> Any:
         return native(getattr, twin, name)
     # What a subclass adds is ordinary outside state.
     found = attributes.lookup(kind, name)
-    if isinstance(found, property) and found.fget is not None:
+    if isinstance(found, property) and isinstance(found.fget, FunctionType):
         return calls.call(convert(found.fget) if calls.is_trusted(found.fget) else found.fget, twin)
     if isinstance(found, FunctionType):
         return MethodType(found, twin)

@@ -12,7 +12,7 @@ import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.autograd import errors, traced, writes
-from dy2st.runtime.autograd.building import inline, is_list
+from dy2st.runtime.autograd.building import inline, is_list, item_type
 from dy2st.runtime.autograd.cotangents import narrowed
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
@@ -88,10 +88,10 @@ class CompiledGradient:
 
     def seeds(self, grads: Parts, shapes: dict[int, Any], convert: Callable[[Any], Any]) -> list[Any]:
         """A gradient and its flag for each output."""
-        seeds = []
+        seeds: list[Any] = []
         for position, shape in shapes.items():
-            type = self.problem.program.outputs[position].type
-            dtype = getattr(type, "item", type).dtype
+            output = self.problem.program.outputs[position]
+            dtype = item_type(output).dtype if is_list(output) else output.dtype
             keys = [(position, k) for k in range(len(shape))] if isinstance(shape, list) else [position]
             sizes = shape if isinstance(shape, list) else [shape]
             values = [
@@ -104,13 +104,10 @@ class CompiledGradient:
 
     def backward(self, saved: list[Array], seeds: list[Any], whole: list[bool], tap: int | None) -> Any:
         """Gradients and flags: of the inputs, or of the inner output at `tap`."""
-        key = (tap, *whole, *(None if type(flag) is list else bool(flag) for flag in seeds[1::2]))
+        present = [None if type(flag) is list else bool(flag) for flag in seeds[1::2]]
+        key = (tap, *whole, *present)
         if key not in self._backward:
-            flags = {
-                len(saved) + 2 * k + 1: flag
-                for k, flag in enumerate(key[1 + len(whole) :])
-                if flag is not None
-            }
+            flags = {len(saved) + 2 * k + 1: flag for k, flag in enumerate(present) if flag is not None}
             flags.update(enumerate(whole, len(saved) + len(seeds)))
             end = 2 * len(self.split.reached)
             start = 0 if tap is None else end + 2 * self.split.inner.index(tap)

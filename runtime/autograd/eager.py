@@ -14,10 +14,13 @@ from dy2st.runtime.autograd.mode import grad_enabled
 from dy2st.runtime.autograd.rules import INEXACT, flows_to
 from dy2st.runtime.autograd.tape import Application, Leaf, MultipleApplication, Node, results_of
 from dy2st.runtime.autograd.writes import changed_since, note_write, owner_of
-from dy2st.runtime.ops import Array, Path, Primitive, Step
+from dy2st.runtime.ops import Array, Key, Path, Primitive, Step
 
 if TYPE_CHECKING:
     from dy2st.runtime.tensor import Tensor
+
+_WHOLE = (ops.Slice(),)
+_SLICE_PARTS = frozenset([int, type(None)])
 
 
 class View:
@@ -96,6 +99,38 @@ def apply(primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]
         if isinstance(parent, tensor_type) and owner_of(out) is owner_of(parent._data):
             extra = [_snapshot(operand) for operand in operands[1:]] if len(operands) > 1 else ()
             result._view = View(parent, primitive, extra, attrs)
+    return result
+
+
+def basic_key(subscript: Any, ndim: int) -> Key | None:
+    """The key for Python ints and slices of them, found more quickly than by `ops.parse`."""
+    if type(subscript) is int:
+        return (subscript,) + _WHOLE * (ndim - 1)
+    key: list[Any] = []
+    for entry in subscript if type(subscript) is tuple else (subscript,):
+        if type(entry) is slice:
+            parts = entry.start, entry.stop, entry.step
+            if not _SLICE_PARTS.issuperset(map(type, parts)):
+                return None
+            entry = tuple.__new__(ops.Slice, parts)
+        elif type(entry) is not int:
+            return None
+        key.append(entry)
+    return (*key, *_WHOLE * (ndim - len(key)))
+
+
+def read(x: Tensor, subscript: Any, key: Key) -> Tensor:
+    """`x[subscript]`, for a subscript with this basic key."""
+    data = x._data
+    out = data[subscript]
+    is_view = type(out) is np.ndarray
+    result = tensor.from_node(out if is_view else np.asarray(out), None)
+    if grad_enabled.get():
+        attrs, source = {"key": key}, x._node if x._view is None else x._current_node()
+        if source is not None:
+            result._node = Application((source,), ops.index, (data,), attrs, result._data)
+        if is_view:
+            result._view = View(x, ops.index, (), attrs)
     return result
 
 

@@ -13,8 +13,8 @@ from dy2st.runtime import ops, tensor
 from dy2st.runtime.autograd import errors
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
-from dy2st.runtime.autograd.tape import Hook, Leaf, Node, Result
-from dy2st.runtime.autograd.writes import owner_of
+from dy2st.runtime.autograd.tape import Application, Hook, Leaf, Node, Result
+from dy2st.runtime.autograd.writes import changed_error, changed_since, owner_of
 from dy2st.runtime.ops import Array
 
 if TYPE_CHECKING:
@@ -69,6 +69,48 @@ def _leading_to(roots: Sequence[Node], targets: set[Node]) -> set[Node]:
     return needed
 
 
+_PARTIAL = frozenset([ops.index, ops.gather, ops.update])
+
+
+def _writable(grad: Any, is_private: bool) -> Any:
+    is_ready = is_private and type(grad) is np.ndarray and grad.flags.c_contiguous
+    return grad if is_ready else np.array(grad, order="C")
+
+
+def _pull_back_in_place(
+    node: Application, grad: Any, positions: list[int], grads: dict[Node, Any], private: set[Node]
+) -> Sequence[Any]:
+    """Reading or writing a part costs as little going back. This adds the first operand's gradient itself."""
+    whole, *others = node.operands
+    source = (node.sources or ())[0] if positions[0] == 0 else None
+    parts: list[Any] = [None] if source else []
+    if node.primitive is ops.update:
+        parts += [np.array(part) for part in node.pull_back(grad, positions[len(parts) :], False)]
+        if source is not None:
+            total = _writable(grad, node in private)
+            if node.attrs.get("mode") != "add":
+                ops.update.overwriting_kernel(
+                    total, total.dtype.type(0), *others[1:], path=node.attrs["path"]
+                )  # type: ignore[misc]
+            grads[source] = grads[source] + total if source in grads else total
+            private.add(source)
+        return parts
+    assert source is not None
+    for indices in others:
+        if changed_since(indices, node.time):
+            raise changed_error(node.primitive.name, indices)
+    total = (
+        _writable(grads[source], source in private) if source in grads else np.zeros(whole.shape, whole.dtype)
+    )
+    if node.primitive is ops.index:
+        total[ops.python_key(node.attrs["key"], others)] += grad
+    else:
+        np.add.at(total, tuple(others), grad)
+    grads[source] = total
+    private.add(source)
+    return parts
+
+
 class _Pass:
     """Gradients are ndarrays, or Tensors if the pass is itself recorded."""
 
@@ -104,8 +146,10 @@ class _Pass:
             elif needed is None or node in needed:
                 grads[node] = self.taken(seed)
                 heappush(queue, (-node.time, node))
-        found = {}
+        found: dict[Node, Any] = {}
         create_graph, retain_graph = self.create_graph, self.retain_graph
+        # The nodes whose sums nothing else refers to, so that they may be changed in place.
+        private: set[Node] = set()
         while queue:
             node = heappop(queue)[1]
             grad, sources = grads.pop(node), node.sources
@@ -121,10 +165,18 @@ class _Pass:
             else:
                 if targets and node in targets:
                     found[node] = grad
+                    private.discard(node)
                 positions = [k for k, source in enumerate(sources or ()) if source in needed]
                 if sources is None or not positions:
                     continue
-            for position, part in zip(positions, node.pull_back(grad, positions, create_graph), strict=True):
+            if type(node) is Application and node.primitive in _PARTIAL and not create_graph:
+                first = sources[0]
+                if first is not None and first not in grads and positions[0] == 0:
+                    heappush(queue, (-first.time, first))
+                parts = _pull_back_in_place(node, grad, positions, grads, private)
+            else:
+                parts = node.pull_back(grad, positions, create_graph)
+            for position, part in zip(positions, parts, strict=True):
                 source = sources[position]
                 if part is None or source is None:
                     continue
@@ -143,9 +195,12 @@ class _Pass:
         owner = leaf.owner()
         if owner is None or owner._node is not leaf:
             return
-        if owner._grad is not None:
-            grad = (owner._grad if self.create_graph else owner._grad._data) + grad
-        owner._grad = self.owned(grad)
+        if owner._grad is None:
+            owner._grad = self.owned(grad)
+        elif self.create_graph:
+            owner._grad = owner._grad + grad
+        else:
+            owner._grad = tensor.from_node(np.asarray(np.add(owner._grad._data, grad, order="C")), None)
         if leaf.post_hooks:
             for hook in list(leaf.post_hooks.values()):
                 hook(owner)

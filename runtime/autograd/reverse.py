@@ -176,6 +176,8 @@ class Reverse:
         if primitive is ops.custom_gradient_op:
             return list(zip(op.operands[len(grads) :], inline(op.blocks[0], grads), strict=True))
         positions = [k for k, x in enumerate(op.operands) if x in self.active and flows_to(primitive, k)]
+        if primitive is ops.update:
+            positions.reverse()  # Read the written part before it is cleared, so that can happen in place.
         grad, out, operands = (list(map(wrap, values)) for values in (grads, op.results, op.operands))
         if not primitive.multiple_results:
             (grad,), (out,) = grad, out

@@ -31,9 +31,8 @@ def pull_back(
 ) -> list[Array | None]:
     """The gradients of the operands at `positions`. With several results, `grad` and `out` are lists."""
     rules = attrs.get("gradient", primitive.vjp)  # A `host` op may bring its own rule.
-    for result in out if primitive.multiple_results else (out,):
-        if result.dtype.kind == "c":
-            raise GradientError(f"`{primitive.name}` gives complex numbers, whose gradient is not supported")
+    if "c" in ([result.dtype.kind for result in out] if primitive.multiple_results else out.dtype.kind):
+        raise GradientError(f"`{primitive.name}` gives complex numbers, whose gradient is not supported")
     if rules is None:
         if primitive in PIECEWISE_CONSTANT:
             return [ops.zeros_like(operands[position]) for position in positions]
@@ -45,4 +44,8 @@ def pull_back(
     if callable(rules):
         grads = rules(grad, out, *operands, **attrs)
         return [grads[position] for position in positions]
-    return [rule and rule(grad, out, *operands, **attrs) for rule in map(rules.__getitem__, positions)]
+    parts = []
+    for position in positions:
+        rule = rules[position]
+        parts.append(rule and rule(grad, out, *operands, **attrs))
+    return parts

@@ -35,7 +35,8 @@ def untracked(array: TracedArray) -> TracedArray:
     """The same view without the steps that steer gradients."""
     if STOP not in array.path and REROUTE not in array.path:
         return array
-    path, operands = [], []
+    path: list[Step] = []
+    operands: list[Value] = []
     for step, (_, own, _) in zip(array.path, ops.path_steps(array.path, array.operands), strict=True):
         if step not in (STOP, REROUTE):
             path.append(step)

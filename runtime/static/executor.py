@@ -113,7 +113,7 @@ class Executor:
         for position, value in enumerate(program.inputs):
             if value in bound:
                 inputs.append(bound[value])
-            elif value.name in feed:
+            elif value.name is not None and value.name in feed:
                 inputs.append(_fed_array(value, feed[value.name]))
             elif position in compiled.used:
                 raise ValueError(f"input {value.name!r} is needed, but `feed` has no array for it")
