@@ -13,6 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.generator.comparison import BACKENDS, Verdict, judge
+from tests.generator.grammar import FEATURES
 from tests.generator.programs import write_program
 from tests.generator.shrinking import shrink
 
@@ -29,6 +30,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--backend", choices=BACKENDS, help="use only this back end")
     parser.add_argument("--statements", type=int, default=7, help="about the most in one function")
+    parser.add_argument(
+        "--features", nargs="+", choices=FEATURES, default=FEATURES, help="draw from only these"
+    )
     parser.add_argument("--shrink", type=int, default=1, help="how many programs to show for each cause")
     parser.add_argument("--refusals", action="store_true", help="show refused programs too")
     options = parser.parse_args()
@@ -37,7 +41,7 @@ def main() -> int:
     started = time.perf_counter()
     causes: Counter[Verdict] = Counter()
     for seed in range(options.seed, options.seed + options.programs):
-        source = write_program(random.Random(seed), options.statements)
+        source = write_program(random.Random(seed), options.statements, options.features)
         verdict = judge(source, backends)
         cause = verdict._replace(details="")
         causes[cause] += 1

@@ -8,6 +8,7 @@ import linecache
 import re
 import textwrap
 import warnings
+from collections import deque
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +34,13 @@ class Verdict(NamedTuple):
         return self.kind in ("differs", "fault")
 
 
+def _parts(value):
+    if isinstance(value, tuple | list | deque):
+        return dict(enumerate(value))
+    # The order of an object's attributes is not compared.
+    return value if isinstance(value, dict) else dict(sorted(vars(value).items()))
+
+
 def _facts(value, path, seen):
     """What there is to know about a value, as (path, fact) pairs. `seen` holds the mutable objects met."""
     yield f"type of {path}", type(value).__name__
@@ -43,12 +51,11 @@ def _facts(value, path, seen):
         yield f"memory of {path}", [name for name, other in arrays if np.shares_memory(value, other)]
         yield f"value of {path}", f"{value.dtype} {value.shape} {value.tolist()} {value.flags.writeable}"
         seen[id(value)] = path, value
-    elif isinstance(value, tuple | list | dict) or type(value).__name__ == "Box":
+    elif isinstance(value, tuple | list | deque | dict) or type(value).__name__ == "Box":
         if not isinstance(value, tuple):
             seen[id(value)] = path, value
-        fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
-        parts = dict(enumerate(value)) if fields is None else fields
-        yield f"keys of {path}", list(parts) if isinstance(value, tuple | list | dict) else sorted(parts)
+        parts = _parts(value)
+        yield f"keys of {path}", list(parts)
         for key, part in parts.items():
             yield from _facts(part, f"{path}[{key!r}]", seen)
     else:

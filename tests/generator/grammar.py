@@ -35,6 +35,8 @@ PLACES = {
     "maybe": {"core": ["best"], "outside": ["STATE.best"]},
     "any": {"core": ["z"]},
     "text": {"core": ["label"]},
+    "cell": {"core": ["c"]},
+    "function": {"core": ["fn"]},
 }
 
 # How a local starts, unless it is a parameter. A line may use `x` and the names above it; `u` starts unbound.
@@ -63,6 +65,11 @@ STARTS = {
     "best": ["None"],
     "z": ["None", "0", "x"],
     "label": ["'start'"],
+    "c": ["np.array(1.0)", "x[0, ...]"],
+    "fn": ["abs", "lambda e: e + x[0]"],
+    "rows": ["[[0.0, 1.0], [x[0], x[1]]]", "[[0.0, 0.0]] * 2"],
+    "queue": ["deque([1.0])", "deque([x[0]], maxlen=2)"],
+    "tally": ["{}", "{0: 1}"],
 }
 
 # Forms with no holes that lead back to themselves, for the ends of an expression.
@@ -141,6 +148,9 @@ EXPRESSIONS = {
         "closures": ["inner(<num>)", "inner(<num>)", "(lambda e: e + <num!>)(<num>)"],
         "comprehensions": ["next((e for e in <vec> if e > <num>), 0.0)", "max(e * 2 for e in <vec>)"],
         "draws": ["RNG.random()", "np.random.rand()", "DICE.random()"],
+        "cells": ["(<cell> + 0)", "float(<cell>)"],
+        "functions": ["fn(<num>)", "fn(<num>)", "sum(int(e % 3) for e in halves(<vec>))"],
+        "nests": ["rows[<int> % 2][-1]", "(queue[0] if queue else 0)", "tally.get(<position>, 0)"],
         "syntax": ["(<num name> := <num>)", "(<bool> and <num>)"],
     },
     "int": {
@@ -198,7 +208,11 @@ EXPRESSIONS = {
     "vecs": {"core": ["[<vec>, <vec>]", "<vecs>[:2]", "(<vecs> + [<vec>])"]},
     "box": {"core": ["Box(<vec>, <num>)", "(<box> if <bool> else <box>)"]},
     "dict": {"core": ["{'v': <vec>, 's': <num>}", "dict(<dict>)", "{**<dict>, 's': <num>}"]},
-    "pair": {"core": ["(<vec>, <num>)"]},
+    "pair": {"core": ["(<vec>, <num>)", "Pair(<vec>, <num>)"]},
+    "cell": {"core": ["np.array(<num>, float)", "<vec>[<index>, ...]"]},
+    "function": {
+        "core": ["abs", "float", "(lambda e: e - <num!>)", "Box(x, <num>).bump", "[abs, float][<int> % 2]"]
+    },
     "maybe": {"core": ["None", "<num>", "<num>"]},
     "text": {"core": ["'low'", "'high'", 'f"at {<num>}"', "('low' if <bool> else 'high')"]},
     "any": {
@@ -210,6 +224,8 @@ EXPRESSIONS = {
         "objects": ["<box>"],
         "dicts": ["<dict>"],
         "text": ["<text>"],
+        "cells": ["<cell>"],
+        "tuples": ["<pair>"],
     },
 }
 
@@ -263,6 +279,9 @@ SIMPLE_STATEMENTS = {
         "if q:\n    q[<int> % len(q)] = <num>",
         "<nums!>.clear()",
         "<nums!>.reverse()",
+        "<nums!>.insert(<index>, <num>)",
+        "del <nums!>[:1]",
+        "p, q = q, p",
     ],
     "array lists": [
         "vs.append(<vec>)",
@@ -279,7 +298,13 @@ SIMPLE_STATEMENTS = {
         "<box!>.extra = <num>",
         "<box>.bump(<num>)",
     ],
-    "dicts": ["d = <dict>", "d['s'] = <num>", "d.update(v=<vec>)", "d['extra'] = <num>"],
+    "dicts": [
+        "d = <dict>",
+        "d['s'] = <num>",
+        "d.update(v=<vec>)",
+        "d['extra'] = <num>",
+        "d.pop('extra', None)",
+    ],
     "tuples": ["pair = <pair>", "<vec!>, <num!> = <pair>", "<num!>, <num!> = <num>, <num>", "s, *p = <vec>"],
     "options": ["<maybe!> = <maybe>", "z = <any>", "if best is None or <num!> < best:\n    best = <num>"],
     "outside": [
@@ -297,10 +322,27 @@ SIMPLE_STATEMENTS = {
         "<vec!>[<int>] = <num>",
         "<num!> = <nums>[<index>]",
     ],
-    "prints": ["print(<num>)", "print('at', <int>, <vec>)", 'print(f"{<num>:.2f}", <bool>)'],
+    "prints": [
+        "print(<num>)",
+        "print(<num>, <nums>, <maybe>, <pair>)",
+        "print('at', <int>, <vec>)",
+        'print(f"{<num>:.2f}", <bool>)',
+    ],
     "text": ["label = <text>", "print(<text>)"],
     "helpers": ["num_helper(<vec!>, <num>, <nums!>)"],
     "closures": ["inner(<num>)"],
+    "cells": ["c = <cell>", "c += <num>", "c[...] = <num>"],
+    "functions": ["fn = <function>"],
+    "nests": [
+        "rows[<int> % 2][0] = <num>",
+        "rows[0], rows[1] = rows[1], rows[0]",
+        "rows.append([<num>, <num>])",
+        "rows[0] = [<num>, 0.0]",
+        "queue.append(<num>)",
+        "queue.appendleft(<num>)",
+        "if queue:\n    <num!> = queue.popleft()",
+        "tally[<position>] = tally.get(0, 0) + 1",
+    ],
 }
 
 # `<block>` is a body, `<loop>` is one that may `break`, and `<trips>` is a counter of the loop's own.
@@ -320,6 +362,7 @@ COMPOUND_STATEMENTS = {
         "<trips> = 0\nwhile True:\n    <trips> += 1\n    if <trips> > 3 or <bool>:\n        break\n<loop>",
         "match int(<int> % 3):\n    case 0:\n        <simple>\n    case 1 if <bool>:\n        <simple>",
         "try:\n<block>\nfinally:\n    <int name> = 1",
+        "<trips> = 0\nwhile (<trips> := <trips> + 1) < 4 and (<num name> := <num>) < 2:\n<loop><else>",
     ],
     "builtins": [
         "for <int name>, <num name> in enumerate(<vec>):\n<loop><else>",
@@ -327,6 +370,13 @@ COMPOUND_STATEMENTS = {
         "for <int name> in reversed(range(<int> % 4)):\n<loop>",
         "for <int name> in range(<int> % 5, 0, -2):\n<loop>",
     ],
+    "errors": [
+        "try:\n<block>\nexcept (ValueError, IndexError):\n<block>",
+        "try:\n<block>\nfinally:\n    <simple>",
+        "with Counting(<box!>):\n<block>",
+    ],
+    "functions": ["for <num name> in halves(<vec>):\n<block>"],
+    "dicts": ["for key in list(d):\n    print(key)\n<loop>"],
     "matrices": ["for <vec name> in <mat>:\n<loop>"],
     "shapes": ["for <num name> in <part>[:4]:\n<loop><else>"],
     "lists": [

@@ -113,6 +113,7 @@ class _Writer:
         if self.result != "any":
             return "\n".join([*lines, self.exit(in_loop=False)])
         shown = [name for name in _mentioned(_LOCALS, "\n".join(lines)) if not self.chance(30)]
+        shown = [f"{name}(1)" if name == "fn" else name for name in shown]
         return "\n".join([*lines, f"return ({''.join(f'{name}, ' for name in shown)})"])
 
     def without(self, feature, budget, result):
@@ -159,9 +160,9 @@ class _Writer:
         return _definition("calls", [], [*_declaration("global", world.OUTSIDE, "\n".join(lines)), *lines])
 
 
-def write_program(random, most_statements=7):
+def write_program(random, most_statements=7, allowed=grammar.FEATURES):
     """`random` is a `random.Random`, or Hypothesis's stand-in for one."""
-    features = [grammar.FEATURES[random.randrange(len(grammar.FEATURES))] for _ in range(3)]
+    features = [allowed[random.randrange(len(allowed))] for _ in range(3)]
     features += [common for common in ("writes", "views") if random.randrange(3) == 2]
     writer = _Writer(random, features, random.randrange(3, most_statements + 1))
     functions = [writer.function("program", _PARAMETERS, takes_all=False)]

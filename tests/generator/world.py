@@ -2,6 +2,7 @@
 
 import math  # noqa: F401
 import random
+from collections import deque, namedtuple  # noqa: F401
 
 import numpy as np
 
@@ -19,6 +20,25 @@ class Box:
     @property
     def head(self):
         return self.v[0]
+
+
+Pair = namedtuple("Pair", "v s")
+
+
+class Counting:
+    def __init__(self, box):
+        self.box = box
+
+    def __enter__(self):
+        self.box.s += 1
+
+    def __exit__(self, *details):
+        self.box.s -= 0.5
+
+
+def halves(v):
+    yield v[0] / 2
+    yield v[1] / 2
 
 
 def resize(size):
