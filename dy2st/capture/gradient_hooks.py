@@ -42,9 +42,14 @@ def _pin(value: Any, seen: set[int]) -> None:
         )
 
 
-def run_time_watcher(hooks: Sequence[Hook]) -> Watcher:
-    for hook in hooks:
-        _pin(hook, set())
+def pinned(hook: Hook) -> Hook:
+    """The hook, made fit to serve every call."""
+    _pin(hook, set())
+    return hook
+
+
+def run_time_watcher(registered: Sequence[Hook]) -> Watcher:
+    hooks = list(map(pinned, registered))
 
     def run_hooks(grad: Any) -> list[Any]:
         return [np.array(call_hooks(hooks, grad)._data, order="C")]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dy2st.capture.gradient_hooks import run_time_watcher
+from dy2st.capture.gradient_hooks import pinned, run_time_watcher
 from dy2st.capture.gradients import OutsideTensor, gradients
 from dy2st.capture.session import current, refuse
 from dy2st.runtime import ops
@@ -42,6 +42,14 @@ def _leaf(array: Any, grad: Tensor | None) -> Tensor:
 def _with_grad(x: Tensor, grad: Tensor | None) -> Tensor:
     x._grad = grad
     return x
+
+
+def _new_or_given(array: Any, node: Node | None, *given: Tensor) -> Tensor:
+    """On some paths a result is one of the caller's own Tensors."""
+    for x in given:
+        if x._data is array and (node is None) == x.stop_gradient:
+            return x
+    return from_node(array, node)
 
 
 def _rebase(x: Tensor, node: Node | None) -> None:
@@ -103,8 +111,10 @@ class TensorResults:
                 self.has_items, node = True, f"nodes.get(id({self.recipe.output(storage.initial)}))"
             else:
                 node = "None"
+            passed_on = [r.source.name for r in self.session.outside.values() if r.array.storage.identity]
+            make = self.constant(_new_or_given if passed_on else from_node)
             self._bases[storage] = self.recipe.remember(
-                storage, f"{self.constant(from_node)}({array}, {node})"
+                storage, f"{make}({', '.join([array, node, *passed_on])})"
             )
         return self._bases[storage]
 
@@ -163,6 +173,9 @@ class TensorResults:
             stops = record.twin._node is None
             if record.anchor is not None and not record.is_computed and (stops or record.real._node is None):
                 lines.append(f"{name}.stop_gradient = {stops}")
+            for kind, method in [("hooks", "register_hook"), ("post_hooks", "register_post_accumulate_hook")]:
+                hooks = record.new_hooks.get(kind, {}).values()
+                lines += [f"{name}.{method}({self.constant(pinned(hook))})" for hook in hooks]
         if written:
             lines.insert(0, f"{self.constant(note_writes)}({', '.join(written)})")
         self.recipe.lines[:0] = lines

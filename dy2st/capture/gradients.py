@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CellType
 from typing import Any
 
@@ -13,11 +13,12 @@ from dy2st.capture.guards import Source
 from dy2st.capture.session import current, keep_references, refuse
 from dy2st.capture.state import State
 from dy2st.runtime import ops
-from dy2st.runtime.autograd import traced
+from dy2st.runtime.autograd import errors, traced
 from dy2st.runtime.autograd.activity import active_values
 from dy2st.runtime.autograd.building import choose, inline
 from dy2st.runtime.autograd.cotangents import Cotangent
 from dy2st.runtime.autograd.engine import call_hooks
+from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.reverse import Watcher
 from dy2st.runtime.autograd.session import Session, added, gradient_tensor, recorded_ops
 from dy2st.runtime.autograd.tape import Hook, HookHandle, Leaf
@@ -41,6 +42,8 @@ class OutsideTensor:
     kind_matters: bool = False
     # What it has been overwritten with is part of its graph now.
     is_rebased: bool = False
+    # Those that the function registers, under "hooks" and "post_hooks".
+    new_hooks: dict[str, dict[HookHandle, Hook]] = field(default_factory=dict)
 
     @property
     def is_computed(self) -> bool:
@@ -128,6 +131,8 @@ class CapturedGradients(Session):
         owners = [record for record in self.outside.values() if record.array.storage is array.storage]
         for record in owners:
             record.kind_matters = record.is_rebased = True
+            if record.new_hooks:
+                refuse(f"`{record.source.label}` is written after a hook was registered on it")
         super().note_tracked_write(array)
 
     def require_identity(self, x: Tensor, what: str) -> None:
@@ -142,7 +147,10 @@ class CapturedGradients(Session):
         if x._home is None and any(other.outside for other in storage.links):
             self.require_identity(x, what)
         if (x._home or storage.scope) is not current_scope():
-            refuse(f"{what} of a Tensor is changed on some paths only, or on each trip of a loop")
+            refuse(
+                f"{what} of an older Tensor is changed inside a branch or loop that depends on the data",
+                "Change it beforehand, or on a new Tensor such as `x.detach()`.",
+            )
 
     def doubtful_stop_gradient(self) -> bool:
         refuse("whether a Tensor needs a gradient is asked, and that depends on the data")
@@ -212,20 +220,27 @@ class CapturedGradients(Session):
             self._require_home(x, "`.grad`")
             self.cells[x] = CellType(grad)
 
-    def _register(self, x: Tensor, register: Callable[[Tensor, Hook], HookHandle], hook: Hook) -> HookHandle:
+    def _register(self, x: Tensor, hook: Hook, kind: str, inner: Callable[[Tensor, Hook], HookHandle]) -> Any:
         x = self.twin(x)
-        if x in self.outside:
-            refuse(f"a hook is registered on `{self.outside[x].source.label}`", BEFORE_THE_CALL, final=True)
         self._require_home(x, "the set of hooks")
-        handle = register(x, hook)
+        record = self.outside.get(x)
+        if record is None:
+            handle = inner(x, hook)
+        else:
+            record.kind_matters |= kind == "post_hooks"
+            if record.is_rebased:
+                refuse(f"a hook is registered on `{record.source.label}` after a write to it")
+            if x._node is None and (kind == "post_hooks" or not record.is_computed):
+                raise GradientError(errors.STOPPED_HOOK if kind == "hooks" else errors.NOT_A_LEAF)
+            handle = HookHandle(record.new_hooks.setdefault(kind, {}), hook)
         self.handles[handle] = current_scope()
         return handle
 
-    def register_hook(self, x: Tensor, hook: Hook) -> HookHandle:
-        return self._register(x, super().register_hook, hook)
+    def register_hook(self, x: Tensor, hook: Hook) -> Any:
+        return self._register(x, hook, "hooks", super().register_hook)
 
-    def register_post_hook(self, x: Tensor, hook: Hook) -> HookHandle:
-        return self._register(x, super().register_post_hook, hook)
+    def register_post_hook(self, x: Tensor, hook: Hook) -> Any:
+        return self._register(x, hook, "post_hooks", super().register_post_hook)
 
     def remove_hook(self, handle: HookHandle) -> None:
         if self.handles.get(handle) is not current_scope():
@@ -235,15 +250,15 @@ class CapturedGradients(Session):
         record, capture = self.outside.get(leaf), current()
         if record is None:
             return super().leaf_hooks(leaf, kind)
-        name, label = record.source
-        node, hooks = f"{name}._node", tuple((getattr(record.real._node, kind, None) or {}).values())
+        (name, label), new = record.source, list(record.new_hooks.get(kind, {}).values())
         if record.real._node is None:
-            return []
+            return new
+        hooks = tuple((getattr(record.real._node, kind, None) or {}).values())
         if not hooks:
-            capture.guards.require(f"not {node}.{kind}", f"`{label}` has no hooks")
-            return []
-        source = capture.guards.read(f"tuple({node}.{kind}.values())", f"the hooks of {label}")
-        return list(capture.outside.adopt(hooks, source))
+            capture.guards.require(f"not {name}._node.{kind}", f"`{label}` has no hooks")
+            return new
+        source = capture.guards.read(f"tuple({name}._node.{kind}.values())", f"the hooks of {label}")
+        return [*capture.outside.adopt(hooks, source), *new]
 
     def watcher(self, hooks: Sequence[Hook], create_graph: bool) -> Watcher:
         scope = current_scope()

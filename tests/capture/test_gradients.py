@@ -218,6 +218,24 @@ def test_hooks_fire_once_with_the_whole_gradient(static):
     assert_close(run(static), run(lambda function: function))
 
 
+def test_a_hook_registered_on_an_argument_stays(static):
+    def function(x, w):
+        x.register_hook(lambda grad: grad * 2)
+        w.register_hook(lambda grad: grad * 5).remove()
+        return x @ w
+
+    def run(f):
+        return observed(lambda x, w: f(x, w) + f(x, w))
+
+    assert_close(run(static(function)), run(function))
+
+
+def test_an_argument_that_is_returned_on_one_path_is_itself(static):
+    function = static(lambda x, n: x if n == 0 else x.detach() if n == 1 else x * 2)
+    (x,) = leaves(X)
+    assert [function(x, n) is x for n in np.arange(3)] == [True, False, False]
+
+
 def test_the_gradient_of_one_result_by_another(static):
     def function(x):
         h = np.sin(x)
