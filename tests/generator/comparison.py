@@ -62,11 +62,16 @@ def _facts(value, path, seen):
         yield f"value of {path}", repr(value)
 
 
-def _observe(code, backend, refusals):
-    """Yield the facts after each call. Earlier results stay in view, since a later call could change them."""
+def run_module(code):
     namespace = {"__name__": "generated"}
     exec(_WORLD, namespace)
     exec(code, namespace)
+    return namespace
+
+
+def _observe(code, backend, refusals):
+    """Yield the facts after each call. Earlier results stay in view, since a later call could change them."""
+    namespace = run_module(code)
     function = namespace["program"]
     names = list(inspect.signature(function).parameters)
     function = dy2st.to_static(function, backend=backend) if backend else function
@@ -100,7 +105,7 @@ def _observe(code, backend, refusals):
 
 
 @contextlib.contextmanager
-def _compiled(source):
+def compiled(source):
     filename = f"<generated {next(_serial)}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
     random_state = np.random.get_state()
@@ -111,7 +116,7 @@ def _compiled(source):
         np.random.set_state(random_state)
 
 
-def _cause(refusal):
+def cause_of(refusal):
     """The line that gives the cause, without the names and numbers of one program."""
     return re.sub(r"`[^`]*`|\d+", "_", refusal.splitlines()[-2])
 
@@ -128,7 +133,7 @@ def judge_function(function, layout="plain"):
 def judge(source, backends=BACKENDS):
     """`source` defines `program` and `calls`, and may use all that `world` defines."""
     refusals = []
-    with _compiled(source) as code:
+    with compiled(source) as code:
         expected = list(_observe(code, None, refusals))
         for backend in backends:
             for call, (wanted, got) in enumerate(
@@ -141,5 +146,5 @@ def judge(source, backends=BACKENDS):
                         return Verdict("differs", f"{backend}: {what}", details)
     for refusal in refusals:
         if "Please report it" in refusal:
-            return Verdict("fault", _cause(refusal), refusal)
-    return Verdict("refused", _cause(refusals[0]), refusals[0]) if refusals else Verdict("captured")
+            return Verdict("fault", cause_of(refusal), refusal)
+    return Verdict("refused", cause_of(refusals[0]), refusals[0]) if refusals else Verdict("captured")

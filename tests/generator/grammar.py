@@ -376,7 +376,7 @@ COMPOUND_STATEMENTS = {
         "with Counting(<box!>):\n<block>",
     ],
     "functions": ["for <num name> in halves(<vec>):\n<block>"],
-    "dicts": ["for key in list(d):\n    print(key)\n<loop>"],
+    "dicts": ["for key in list(d):\n    <int name> += len(key)\n<loop>"],
     "matrices": ["for <vec name> in <mat>:\n<loop>"],
     "shapes": ["for <num name> in <part>[:4]:\n<loop><else>"],
     "lists": [
