@@ -72,7 +72,7 @@ class GPT2(nn.Layer):
         for block, past in zip(self.h, cache, strict=True):
             x, present = block(x, past)
             longer.append(present)
-        return self.ln_f(x[-1:]) @ self.wte.weight.T, longer
+        return self.ln_f(x[None, -1]) @ self.wte.weight.T, longer
 
     def forward(self, tokens, max_new_tokens):
         """`tokens` and their greedy continuation, up to the end token or the end of the context."""

@@ -17,9 +17,9 @@ from dy2st.capture.values import MAPPINGS, Choice, Run, is_atom, python_type, ru
 from dy2st.runtime import ops
 from dy2st.runtime.autograd.mode import enable_grad
 from dy2st.runtime.io.nests import Either, Nest, Slot, leaves, map_leaves
-from dy2st.runtime.ir import Position, Program, Value, constant
+from dy2st.runtime.ir import ListType, Position, Program, Value, constant
 from dy2st.runtime.tensor import Tensor
-from dy2st.runtime.tracing import TracedArray, TracedNumber, current_scope, value_of
+from dy2st.runtime.tracing import LoopScope, TracedArray, TracedNumber, current_scope, value_of
 
 # The size that an open axis has in the example arguments. The trace never sees it.
 _EXAMPLE_SIZE = 2
@@ -73,7 +73,8 @@ def _variation(arguments: dict[str, Nest]) -> Variation:
         if isinstance(leaf, Example):
             variation.open_axes |= {(label, axis) for axis, size in enumerate(leaf.shape) if size is None}
         elif isinstance(leaf, Number):
-            variation.seen[label, type(leaf.value)] = set(range(SIZES_BEFORE_INPUT))
+            key: Any = label, type(leaf.value)
+            variation.seen[key] = set(range(SIZES_BEFORE_INPUT))
     return variation
 
 
@@ -83,6 +84,10 @@ def _kind(value: Any) -> str | None:
     if isinstance(value, TracedArray | np.number | np.bool_):
         return "array" if python_type(value) is np.ndarray else "scalar"
     return "number" if isinstance(value, TracedNumber) else None
+
+
+def _contents(value: Any) -> Value:
+    return value_of(value._tracked if isinstance(value, Tensor) else value)
 
 
 class _Results:
@@ -103,7 +108,7 @@ class _Results:
             ]
             return Either(self.output(value.tag), tuple(map(self.describe, alternatives)))
         if kind := _kind(value):
-            return Slot(self.output(value_of(value._tracked if kind == "tensor" else value)), kind)
+            return Slot(self.output(_contents(value)), kind)
         if isinstance(value, tuple):
             return same_kind_tuple(value, map(self.describe, value))
         if is_atom(value):
@@ -116,14 +121,18 @@ class _Results:
         return self._run(run) if (run := run_of(items)) else list(map(self.describe, items))
 
     def _run(self, run: Run) -> Slot:
-        with current_scope().child().entered():
-            kind = _kind(slots.item_at(run, constant(0, np.int64)))
-        if kind is None:
-            cause = (
-                "a result is a list whose length depends on the data, and its items are not of one array type"
-            )
-            refuse(cause, "Return one list for each array or number.")
-        return Slot(self.output(run.lists[0]), kind)
+        """Its items may be views, or have more parts than their contents, so a loop collects those."""
+        scope, yes = current_scope(), constant(True)
+        with LoopScope(scope).entered() as body:
+            assert isinstance(body, LoopScope)
+            item = slots.item_at(run, body.trip)
+            if (kind := _kind(item)) is None:
+                cause = "a result is a list of run-time length whose items are not of one array type"
+                refuse(cause, "Return one list for each array or number.")
+            value = _contents(item)
+            longer = body.emit(ops.list_append, [body.carry(ListType(value.array_type)), value]).result
+        empty = scope.filler(longer.type)
+        return Slot(self.output(*body.finish(value_of(run.length), yes, [empty], yes, [longer])), kind)
 
 
 def _state(given: Input, tensors: dict[int, Tensor]) -> Any:

@@ -115,7 +115,7 @@ class _Target:
             return [last or ((), {})]
         prefers_tensors = _has_tensors((last, input_spec)) or (self.layer is not None and last is None)
         kinds = ("tensor", "array") if prefers_tensors else ("array", "tensor")
-        calls = [(_from_specs(specs, kind), {}) for kind in kinds]
+        calls: list[Arguments] = [(_from_specs(specs, kind), {}) for kind in kinds]
         return [self._completed(call, last) for call in calls] if last and input_spec is None else calls
 
     def _completed(self, call: Arguments, last: Arguments) -> Arguments:

@@ -116,7 +116,8 @@ def _from_json(path: str) -> "Model":
         raise CommandError(f"{path}: the program takes a list, which commands cannot give it")
     if not program.outputs and program.block.ops:
         program.outputs.extend(program.block.ops[-1].results)
-    arguments, bindings, state = {}, {}, {}
+    arguments, state = {}, {}
+    bindings: dict[int, str | None] = {}
     for place, value in enumerate(program.inputs):
         array = program.recording.bound.get(value)
         name = value.name if value.name and value.name not in arguments else f"input_{place}"
@@ -125,11 +126,9 @@ def _from_json(path: str) -> "Model":
         elif array is STATE.position:
             bindings[place] = RANDOM_STATE
         else:
-            bindings[place], state[str(place)] = str(place), Stored("private", array, [])  # type: ignore[assignment]
+            bindings[place], state[str(place)] = str(place), Stored("private", array, [])
     results = tuple(Slot(place, "array") for place in range(len(program.outputs)))
-    graph = Graph(
-        program, tuple(arguments.values()), results[0] if len(results) == 1 else results, dict(bindings)
-    )
+    graph = Graph(program, tuple(arguments.values()), results[0] if len(results) == 1 else results, bindings)
     return Model(tuple(arguments), graph, graph, state, training=False)
 
 

@@ -97,7 +97,7 @@ def encode_attribute(value: Any) -> Json:
             return {"step": [value.name, value.operand_count, encode_attributes(dict(value.attrs))]}
         case tuple():
             return [encode_attribute(part) for part in value]
-        case type() if ERRORS.get(value.__name__) is value:
+        case type() if value in ERRORS.values():
             return {"error": value.__name__}
         case type() if issubclass(value, BaseException):
             raise ExportError(

@@ -42,7 +42,8 @@ class Either:
 
 @functools.lru_cache(maxsize=256)
 def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    kind: Any = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
+    make: Any = collections.namedtuple
+    kind = make(name, fields, rename=True)
     # No module has this class, so pickle must be told how to make it again.
     kind.__reduce__ = lambda self: (_named_values, (name, fields, tuple(self)))
     return kind
@@ -70,7 +71,7 @@ def map_leaves(function: Callable[[Any], Any], nest: Nest) -> Nest:
         return function(nest)
     parts = [map_leaves(function, part) for part in nest]
     if is_named_tuple(nest):
-        return tuple.__new__(type(nest), parts)
+        return tuple.__new__(type(nest), parts)  # type: ignore[type-var]
     return parts if isinstance(nest, list) else tuple(parts)
 
 

@@ -53,7 +53,8 @@ def test_greedy_decoding_is_one_graph_everywhere(example, tmp_path):
     distilgpt2 = example("distilgpt2")
     model = distilgpt2.GPT2(vocabulary=40, context=12, width=16, heads=2, depth=2, end_token=-1).eval()
     for parameter in model.parameters():
-        parameter.set_value(rt.randn(parameter.shape) * (1 if parameter.ndim > 1 else 0.1))
+        if parameter.ndim > 1:
+            parameter.set_value(rt.randn(parameter.shape))
     model.end_token = list(dict.fromkeys(without_a_cache(model, [1], 8)))[3]
     calls = [([1], 9), ([5, 7, 2], 4), ([3, 3], 0), ([9], 1), (list(range(10)), 8)]
     expected = [without_a_cache(model, *call) for call in calls]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,8 +23,6 @@ Operand = Any
 INT64_MAX = 2**63 - 1
 # Protocol buffers parse 100 levels of messages, and each nested graph takes three.
 MAX_DEPTH = 30
-# Gemm and Relu can take the place of these, and a runtime would still compute what is left unused.
-_ABSORBED = ("Transpose", "LessOrEqual")
 
 # onnxruntime has few kernels for small dtypes. These hold the same values.
 _WIDER = {
@@ -71,8 +70,6 @@ class Wire:
     name: str
     dtype: np.dtype[Any]
     constant: NDArray | None = None
-    # The matrix that this one is the transpose of.
-    transposed: Wire | None = None
 
     __add__, __radd__ = _operator("Add"), _operator("Add", reflected=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
@@ -190,7 +187,7 @@ class Builder:
     def __init__(self) -> None:
         self.graphs = [Graph()]
         self.initializers: dict[str, NDArray] = {}
-        self.used: set[str] = set()
+        self.used: Counter[str] = Counter()
         self._names: set[str] = set()
         self._numbers = itertools.count()
         self._small_constants: dict[tuple[Any, ...], Wire] = {}
@@ -276,6 +273,14 @@ class Builder:
         label = message.encode(errors="backslashreplace").decode()
         graph.passed += self.node("Gather", [self.constant([True]), position], [bool], label)
 
+    def keep(self, wire: Wire, type: Type) -> None:
+        """Have it computed, as a check is, though no result depends on it."""
+        if isinstance(type, ListType):
+            count = wire.apply("SequenceLength", dtype=np.int64)
+        else:  # Its size would not do, since a runtime may know that beforehand.
+            count = wire.flat().slice(0, 0, 1).cast(bool).widened().reduce("ReduceSum", [0])
+        self.graphs[-1].passed.append(count >= 0)
+
     def passed(self) -> Wire:
         """True, but only once the checks so far in this graph have run."""
         graph = self.graphs[-1]
@@ -295,7 +300,7 @@ class Builder:
     def output(self, wire: Wire, type: Type | None, name: str | None = None) -> None:
         """A graph's output must be made by one of its own nodes."""
         name = name or self.fresh("/result")
-        self.used.add(wire.name)
+        self.used.update([wire.name, name])
         graph = self.graphs[-1]
         graph.nodes.append(helper.make_node("Identity", [wire.name], [name]))
         unshaped = helper.make_tensor_value_info(name, tensor_type(wire.dtype), None)
@@ -310,8 +315,14 @@ class Builder:
         self.graphs.pop()
 
     def finish(self, graph: Graph, name: str) -> GraphProto:
-        nodes = [node for node in graph.nodes if node.op_type not in _ABSORBED or node.output[0] in self.used]
-        return helper.make_graph(nodes, name, graph.inputs, graph.outputs)
+        """Nodes that nothing uses are dropped, since onnxruntime would still compute them."""
+        nodes = []
+        for node in reversed(graph.nodes):
+            if not any(self.used[name] for name in node.output):
+                self.used.subtract(node.input)
+            else:
+                nodes.append(node)
+        return helper.make_graph(nodes[::-1], name, graph.inputs, graph.outputs)
 
     def branch(
         self, test: Wire, arms: Sequence[Callable[[], Sequence[Wire]]], types: Sequence[Type | None]

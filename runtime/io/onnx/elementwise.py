@@ -130,13 +130,6 @@ def _bitwise_count(x: Wire) -> Wire:
     return bits
 
 
-def _maximum(x: Wire, y: Wire) -> Wire:
-    for value, floor in ((x, y), (y, x)):
-        if floor.number == 0 and value.kind == "f":
-            return value.apply("Relu")  # Runtimes fuse this into convolutions.
-    return x.apply("Max", y)
-
-
 def _ignoring_nan(name: str) -> Formula:
     return _by_kind(lambda x, y: where(x.isnan(), y, where(y.isnan(), x, x.apply(name, y))), _named(name))
 
@@ -190,7 +183,6 @@ FORMULAS: dict[ops.Primitive, Formula] = {
     ops.conjugate: _same,
     ops.square: lambda x: x * x,
     ops.reciprocal: _by_kind(lambda x: 1 / x, _in_float64(lambda x: 1 / x)),
-    ops.maximum: _maximum,
     ops.fmax: _ignoring_nan("Max"),
     ops.fmin: _ignoring_nan("Min"),
     ops.copysign: lambda x, y: with_sign(abs(x), y),
@@ -223,6 +215,7 @@ FORMULAS: dict[ops.Primitive, Formula] = {
 
 # These need no widening.
 _AS_THEY_ARE: dict[ops.Primitive, Formula] = {
+    ops.where: where,
     ops.logical_and: lambda x, y: _truth(x) & _truth(y),
     ops.logical_or: lambda x, y: _truth(x) | _truth(y),
     ops.logical_xor: lambda x, y: _truth(x) ^ _truth(y),
@@ -237,20 +230,7 @@ RULES.update(
 )
 
 
-def _is_zero(value: Value) -> bool:
-    return value.constant is not None and value.constant.shape == () and not value.constant
-
-
-@lowers(ops.where)
-def _where(builder: Builder, op: Op, test: Wire, x: Wire, y: Wire) -> Wire:
-    condition, (chosen, other) = op.operands[0].op, op.operands[1:]
-    compared = condition.operands if condition and condition.primitive is ops.less_equal else []
-    if y.kind == "f" and compared[:1] == [other] and _is_zero(compared[1]) and _is_zero(chosen):
-        return y.widened().apply("Relu").cast(y.dtype)
-    return where(test, x, y)
-
-
-@lowers(*FORMULAS.keys() - _AS_THEY_ARE.keys() - {ops.where})
+@lowers(*FORMULAS.keys() - _AS_THEY_ARE.keys())
 def _formula(builder: Builder, op: Op, *operands: Wire) -> Wire:
     wide = [operand.widened() for operand in operands]
     if op.primitive is ops.power and wide[1].kind == "i" and not _is_positive_number(wide[1]):

@@ -11,6 +11,7 @@ from dy2st.runtime.io.errors import ExportError
 from dy2st.runtime.io.files import FilePath, write_bytes
 from dy2st.runtime.io.onnx import elementwise, indexing, linalg, reductions, shapes, sorting, windows  # noqa: F401
 from dy2st.runtime.io.onnx.builder import Builder, NDArray, Wire, element_dtype, tensor_type, value_info
+from dy2st.runtime.io.onnx.fusions import FUSIONS
 from dy2st.runtime.io.onnx.rules import lower, lowers, require
 from dy2st.runtime.io.program_json import CALLS_PYTHON
 from dy2st.runtime.io.writes import written_inputs
@@ -35,7 +36,11 @@ def _host(builder: Builder, op: Op, *operands: Wire, **attrs: object) -> list[Wi
 
 
 class _Translator:
-    def __init__(self) -> None:
+    def __init__(self, program: Program) -> None:
+        everything = list(program.block.walk())
+        blocks = [program.block, *(block for op in everything for block in op.blocks)]
+        self.needed = {value for op in everything for value in op.operands}
+        self.needed.update(value for block in blocks for value in block.yields)
         self.builder = Builder()
         self.wires: dict[Value, Wire] = {}
 
@@ -51,6 +56,8 @@ class _Translator:
                 self.wires.update(zip(op.results, self.op(op), strict=True))
             except ExportError as error:
                 raise error.at(op.position) from None
+            if op.results and self.needed.isdisjoint(op.results) and not op.blocks:
+                self.builder.keep(self.wires[op.results[0]], op.results[0].type)  # It may raise.
         return [self.wire(value) for value in block.yields]
 
     def op(self, op: Op) -> Sequence[Wire]:
@@ -61,18 +68,24 @@ class _Translator:
             return self.builder.branch(operands[0], [partial(self.block, arm) for arm in op.blocks], types)
         if op.primitive is ops.while_op:
             return self.loop(op, *operands)
+        if op.primitive in FUSIONS and (fused := FUSIONS[op.primitive](op, self.wire)):
+            return [fused]
         return lower(self.builder, op, operands)
 
     def loop(self, op: Op, count: Wire, enter: Wire, *initial: Wire) -> list[Wire]:
         """The loop carries one more bool: a Loop needs a result, and later checks must wait for its own."""
 
+        has_checks = False
+
         def body(trip: Wire, passed: Wire, *carried: Wire) -> list[Wire]:
+            nonlocal has_checks
             again, *later = self.block(op.blocks[0], trip, *carried)
+            has_checks = bool(self.builder.graphs[-1].passed)
             return [again, self.builder.after_checks(passed), *later]
 
         types = [BOOL, *(result.type for result in op.results)]
         passed, *final = self.builder.loop(count, [self.builder.constant(True), *initial], body, types, enter)
-        if op.raises():
+        if has_checks:
             self.builder.graphs[-1].passed.append(passed)
         return final
 
@@ -110,7 +123,7 @@ def to_onnx(
     count = len(program.outputs)
     default_names = ["output"] if count == 1 else [f"output_{k}" for k in range(count)]
     outputs = _outputs(program, weights, output_names or default_names)
-    translator = _Translator()
+    translator = _Translator(program)
     builder, graph = translator.builder, translator.builder.graphs[0]
 
     inputs = {}
@@ -130,11 +143,13 @@ def to_onnx(
             wire = wire.reshape(wire.shape() * builder.passed().cast("int64"))
         builder.output(wire, value.type, name)
 
-    arrays = {name: array for name, array in builder.initializers.items() if name in builder.used}
+    builder.used.update(wire.name for wire in graph.passed)
+    main = builder.finish(graph, "main")
+    arrays = {name: array for name, array in builder.initializers.items() if builder.used[name]}
     if sum(array.nbytes for array in arrays.values()) > MAX_WEIGHT_BYTES:
         raise ExportError(f"an ONNX file holds at most {MAX_WEIGHT_BYTES:,} bytes of weights")
     model = helper.make_model(
-        builder.finish(graph, "main"),
+        main,
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="dy2st",

@@ -119,10 +119,4 @@ def _cumprod(builder: Builder, op: Op, x: Wire, *, axis: int) -> Wire:
 
 @lowers(ops.matmul)
 def _matmul(builder: Builder, op: Op, a: Wire, b: Wire) -> Wire:
-    if b.transposed is not None and a.dtype in (np.float32, np.float64):
-        # Weights are (out, in). Gemm reads them as they lie, so the runtime keeps no second copy.
-        if op.operands[0].ndim == 2:
-            return a.apply("Gemm", b.transposed, transB=1)
-        rows = a.apply("Flatten", axis=op.operands[0].ndim - 1).apply("Gemm", b.transposed, transB=1)
-        return rows.reshape(a.shape(0, -1), b.transposed.shape(0, 1))
     return a.wrapping().apply("MatMul", b.wrapping()).cast(a.dtype)

@@ -64,10 +64,7 @@ def _sum_to(builder: Builder, op: Op, x: Wire, *sizes: Wire, shape: Shape) -> Wi
 
 @lowers(ops.transpose)
 def _transpose(builder: Builder, op: Op, x: Wire, *, axes: tuple[int, ...]) -> Wire:
-    result = x.transpose(*axes)
-    if axes == (1, 0):
-        result.transposed = x
-    return result
+    return x.transpose(*axes)
 
 
 @lowers(ops.iota_op)
@@ -94,7 +91,7 @@ def _fill_constant(builder: Builder, op: Op, *, shape: Shape, dtype: Any, value:
 def _list_new(builder: Builder, op: Op, *items: Wire, item: ArrayType) -> Sequence[Wire]:
     if items:
         return [builder.op("SequenceConstruct", *items)]
-    return builder.node("SequenceEmpty", [], [item.dtype], **{"dtype": tensor_type(item.dtype)})
+    return builder.node("SequenceEmpty", [], [item.dtype], dtype=tensor_type(item.dtype))
 
 
 @lowers(ops.list_length)

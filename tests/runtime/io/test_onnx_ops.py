@@ -275,6 +275,21 @@ def test_sorting(dtype):
         check(function, x[:, :length], np.sort(x[0, :length]), dynamic=True)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_softmax_and_relu_become_one_operator_each(axis):
+    def function(x):
+        powers = np.exp(x - x.max(axis, keepdims=True))
+        return [powers / powers.sum(axis, keepdims=True), np.where(x <= 0, 0, x), np.maximum(0, x)]
+
+    x = np.float32([[1, 2, 3], [-np.inf, 0, 5], [np.nan, 1, 1], [4, np.inf, -1]])
+    assert {node.op_type for node in to_onnx(record(function, x)).graph.node} == {
+        "Softmax",
+        "Relu",
+        "Identity",
+    }
+    check(function, x, exact=False, dynamic=True)
+
+
 def test_lists():
     def function(x, y):
         items = ops.list_append(ops.list_append(ops.list_new(item=getattr(x, "type", None)), x), y)
@@ -314,6 +329,7 @@ def test_max_pooling(dtype, special):
     ("function", "message"),
     [
         (lambda x: x[5], "out of"),
+        (lambda x: (x[5], x)[1], "out of"),
         (lambda x: ops.with_item(x, 5, 1), "ScatterND"),
         (lambda x: ops.with_item(x, [0, -5], 1), "out of"),
         (lambda x: ops.with_item(x, slice(1), x), "could not broadcast"),
