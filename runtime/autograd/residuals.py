@@ -13,6 +13,7 @@ from dy2st.runtime.autograd.building import (
     Insertions,
     add_result,
     blocks_in,
+    choose,
     copy_op,
     emit,
     home_of,
@@ -184,6 +185,13 @@ class _Stacks:
             insertions.apply()
 
 
+def _on_entry(initial: Value, ends: Value, trip: Value, position: Value) -> Value:
+    def previous() -> Value:
+        return emit(ops.list_get, ends, emit(ops.subtract, position, index(1)))
+
+    return choose(emit(ops.greater, trip, index(0)), previous, lambda: initial)
+
+
 def carry_residuals(mirror: Mirror, aliases: Mapping[Value, Value]) -> None:
     forward, reverse, loops = mirror.forward, mirror.reverse, mirror.loops()
     measure_early(forward, reverse)
@@ -201,8 +209,12 @@ def carry_residuals(mirror: Mirror, aliases: Mapping[Value, Value]) -> None:
         mapping.update({value: _export(mirror, value) for value in saved})
         restore(reverse, mapping, again, lambda: None)
         return
+    # What one trip begins with is what the trip before it ended with, so one list serves both.
+    slots = ops.loop_slots(mirror.op) if mirror.count is not None else []
+    shifted = [s for s in slots if s.argument in saved and s.updated in saved and s.updated.op is not None]
+    saved = [value for value in saved if all(value is not slot.argument for slot in shifted)]
     stacks = _Stacks(mirror)
-    lists = [stacks.save(value) for value in saved]
+    lists = {value: stacks.save(value) for value in saved}
     stacks.apply()
 
     def load() -> None:
@@ -211,8 +223,11 @@ def carry_residuals(mirror: Mirror, aliases: Mapping[Value, Value]) -> None:
             trip = emit(ops.subtract, emit(ops.subtract, mirror.count, index(1)), reverse.arguments[0])
             mapping[forward.arguments[0]] = trip
             position = trip if position is None else emit(ops.add, position, trip)
-        for value, items in zip(saved, lists, strict=True):
-            assert position is not None
+        if position is None:
+            return
+        for value, items in lists.items():
             mapping[value] = emit(ops.list_get, items, position)
+        for slot in shifted:
+            mapping[slot.argument] = _on_entry(slot.initial, lists[slot.updated], trip, position)
 
     restore(reverse, mapping, again, load)

@@ -47,21 +47,29 @@ def _matmul_by_left(grad: Array, out: Array, a: Array, b: Array) -> Array:
     return astype(unbroadcast(full, a), a.dtype)
 
 
+def _is_turned(x: Array) -> bool:
+    """Whether `x` is the transpose of a matrix, as in `a @ w.T`."""
+    if type(x) is np.ndarray:
+        return bool(x.flags.fnc)
+    op = getattr(getattr(x, "value", None), "op", None) if not isinstance(x, ops.Wrapper) else None
+    return op is not None and op.primitive is ops.transpose
+
+
 def _matmul_by_right(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         full = matmul(grad, a) if a.ndim == 2 else ops.expand_dims(grad, [-1]) * a
-    elif a.ndim == 1:
-        full = ops.expand_dims(a, [-1]) * ops.expand_dims(grad, [-2])
-    elif b.ndim == 2 and a.ndim > 2:
+        return astype(unbroadcast(full, b), b.dtype)
+    if b.ndim == 2 and a.ndim > 2:
         # One product over all rows, in place of one per batch and a sum.
-        rows = [ops.reshape(x, [math.prod(x.shape[:-1]), x.shape[-1]]) for x in (a, grad)]
-        full = matmul(matrix_transpose(rows[0]), rows[1])
-    elif type(b) is np.ndarray and b.flags.fnc:
-        # For `x @ w.T`: this way the gradient of `w` comes out in C order.
-        full = matrix_transpose(matmul(matrix_transpose(grad), a))
+        a, grad = (ops.reshape(x, [math.prod(x.shape[:-1]), x.shape[-1]]) for x in (a, grad))
+    # Multiply in the order that leaves the gradient of `w` itself in C order.
+    is_turned = _is_turned(b)
+    left, right = (grad, a) if is_turned else (a, grad)
+    if a.ndim == 1:
+        full = ops.expand_dims(left, [-1]) * ops.expand_dims(right, [-2])
     else:
-        full = matmul(matrix_transpose(a), grad)
-    return astype(unbroadcast(full, b), b.dtype)
+        full = matmul(matrix_transpose(left), right)
+    return astype(unbroadcast(matrix_transpose(full) if is_turned else full, b), b.dtype)
 
 
 # As np.matmul: either operand may be a vector.

@@ -69,6 +69,7 @@ for ufunc, primitive in ops.BY_UFUNC.items():
         CASES.setdefault(primitive.name, (ufunc, [sample(2, 1), sample(3)][: ufunc.nin]))
 for left, right in itertools.product([(3,), (2, 3), (2, 2, 3), (1, 2, 3)], [(3,), (3, 2), (2, 3, 1)]):
     CASES[f"matmul {left} {right}"] = np.matmul, [sample(*left), sample(*right)]
+    CASES[f"matmul {left} {right}, turned"] = lambda a, b: a @ b.T, [sample(*left), sample(*right[::-1])]
 
 
 def as_program(function, arrays, open_first_axis=False):
