@@ -11,6 +11,7 @@ import numpy as np
 from dy2st.capture.errors import ConversionError, Reason
 from dy2st.runtime import nn
 from dy2st.runtime.backends import check_backend
+from dy2st.runtime.inference import inference
 from dy2st.runtime.io import ExportError
 from dy2st.runtime.io.calling import GraphCaller
 from dy2st.runtime.io.constants import TENSOR_PREFIX, NDArray
@@ -18,7 +19,6 @@ from dy2st.runtime.io.files import FilePath
 from dy2st.runtime.io.flat import flattened
 from dy2st.runtime.io.model_files import RANDOM_STATE, Model, Stored, read_model, stored_as, write_model
 from dy2st.runtime.io.tensor_files import read_tensors, write_tensors
-from dy2st.runtime.nn.mode import inference
 from dy2st.runtime.ops.random import STATE
 from dy2st.runtime.tensor import Tensor
 

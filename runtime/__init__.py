@@ -1,14 +1,14 @@
 """Tensors, gradients, layers and optimizers. Import it as `rt`."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 # Tensor comes first: it and the modules of `autograd` refer to each other.
 from dy2st.runtime.tensor import Tensor, grad, to_tensor  # isort: skip
-from dy2st.runtime import nn, optimizer, random, static
+from dy2st.runtime import random
 from dy2st.runtime.autograd.custom import custom_gradient
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
-from dy2st.runtime.nn import LazyGuard, ParamAttr, create_parameter
 from dy2st.runtime.numpy.namespace import MEMBERS as _ARRAY_FUNCTIONS
 from dy2st.runtime.random import (
     bernoulli,
@@ -22,6 +22,10 @@ from dy2st.runtime.random import (
     set_rng_state,
     uniform,
 )
+
+if TYPE_CHECKING:
+    from dy2st.runtime import nn, optimizer, static
+    from dy2st.runtime.nn import LazyGuard, ParamAttr, create_parameter
 
 __all__ = [
     "GradientError",
@@ -54,6 +58,16 @@ __all__ = [
 
 globals().update(_ARRAY_FUNCTIONS)
 
-if TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any: ...
+def __getattr__(name: str) -> Any:
+    """Layers, optimizers and graph mode load on first use, so that importing stays quick."""
+    if name in ("nn", "optimizer", "static"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in ("LazyGuard", "ParamAttr", "create_parameter"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.nn"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*dict.fromkeys([*globals(), *__all__])]

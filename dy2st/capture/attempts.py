@@ -23,8 +23,8 @@ from dy2st.capture.inputs import Inputs, Variation
 from dy2st.capture.outside import Outside
 from dy2st.capture.session import Capture, Plan
 from dy2st.capture.tracer import Tracer
+from dy2st.runtime.inference import inference
 from dy2st.runtime.ir import Position
-from dy2st.runtime.nn.mode import inference
 
 Made = TypeVar("Made")
 

@@ -2,16 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
+from dy2st.capture.layers import is_layer
 from dy2st.capture.static_function import StaticFunction
 from dy2st.capture.static_method import StaticMethod
-from dy2st.runtime import nn
 from dy2st.runtime.backends import check_backend
+
+if TYPE_CHECKING:
+    from dy2st.runtime import nn
 
 P = ParamSpec("P")
 R = TypeVar("R")
-AnyLayer = TypeVar("AnyLayer", bound=nn.Layer)
+AnyLayer = TypeVar("AnyLayer", bound="nn.Layer")
 
 
 @overload
@@ -44,7 +47,7 @@ def to_static(
     options: dict[str, Any] = {"input_spec": input_spec, "full_graph": full_graph, "backend": backend}
     if target is None:
         return functools.partial(to_static, **options)
-    if isinstance(target, nn.Layer):
+    if is_layer(target):
         target.forward = to_static(target.forward, **options)
         return target
     if isinstance(target, staticmethod | classmethod):

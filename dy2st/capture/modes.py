@@ -11,7 +11,7 @@ from dy2st.capture.session import current, refuse
 from dy2st.capture.switch import setting
 from dy2st.runtime import ops
 from dy2st.runtime.autograd.mode import grad_enabled
-from dy2st.runtime.nn.mode import inference
+from dy2st.runtime.inference import inference
 
 SWITCHES = grad_enabled, inference
 

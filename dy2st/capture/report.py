@@ -6,9 +6,9 @@ from typing import Any
 
 from dy2st.capture.cache import CacheEntry
 from dy2st.capture.decorator import to_static
+from dy2st.capture.layers import is_layer
 from dy2st.capture.static_function import StaticFunction
 from dy2st.capture.static_method import StaticMethod
-from dy2st.runtime import nn
 
 MOST_LISTED_GUARDS = 60
 
@@ -22,7 +22,7 @@ class Report(str):
 
 def as_static(fn: Any) -> Any:
     """The StaticFunction, or method, of a decorated function or Layer. A plain one is decorated afresh."""
-    fn = fn.forward if isinstance(fn, nn.Layer) else fn
+    fn = fn.forward if is_layer(fn) else fn
     return fn if isinstance(fn, StaticFunction | StaticMethod) else to_static(fn)
 
 

@@ -16,16 +16,18 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from dy2st.capture.cache import MISS, CacheEntry, ProgramCache, Unfinished
 from dy2st.capture.errors import FallbackWarning, Reason, show_users_line
+from dy2st.capture.layers import is_layer
 from dy2st.capture.progress import showing_progress
 from dy2st.capture.signatures import signature_of
 from dy2st.capture.specs import as_specs, check_arguments
 from dy2st.capture.static_method import StaticMethod
 from dy2st.capture.switch import OWN, setting, use_backend
-from dy2st.runtime import nn, ops
-from dy2st.runtime.nn.mode import inference
+from dy2st.runtime import ops
+from dy2st.runtime.inference import inference
 
 if TYPE_CHECKING:
     from dy2st.capture.inputs import Variation
+    from dy2st.runtime import nn
     from dy2st.runtime.ir import Program
 
 P = ParamSpec("P")
@@ -195,8 +197,8 @@ class StaticFunction(Generic[P, R]):
 
     def _layer(self, args: tuple[Any, ...] = ()) -> nn.Layer | None:
         owner = getattr(self._target, "__self__", None)
-        owner = args[0] if args and isinstance(args[0], nn.Layer) and self._takes_instance(args) else owner
-        return owner if isinstance(owner, nn.Layer) else None
+        owner = args[0] if args and is_layer(args[0]) and self._takes_instance(args) else owner
+        return owner if is_layer(owner) else None
 
     @property
     def _name(self) -> str:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar
 
-from dy2st.runtime import nn
+from dy2st.capture.layers import is_layer
 
 if TYPE_CHECKING:
     from dy2st.capture.cache import CacheEntry
     from dy2st.capture.static_function import StaticFunction
+    from dy2st.runtime import nn
     from dy2st.runtime.ir import Program
 
 P = ParamSpec("P")
@@ -57,7 +58,7 @@ class StaticMethod(Generic[P, R]):
 
     @property
     def _layer(self) -> nn.Layer | None:
-        return self.__self__ if isinstance(self.__self__, nn.Layer) else None
+        return self.__self__ if is_layer(self.__self__) else None
 
     @property
     def training(self) -> bool:

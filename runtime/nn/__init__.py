@@ -1,6 +1,6 @@
 """Layers, and the functions and initializers behind them."""
 
-from dy2st.runtime.nn import functional, initializer, mode
+from dy2st.runtime.nn import functional, initializer
 from dy2st.runtime.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue, GradientClip
 from dy2st.runtime.nn.creation import LazyGuard, ParamAttr, create_parameter
 from dy2st.runtime.nn.layer import Layer
@@ -135,5 +135,4 @@ __all__ = [
     "create_parameter",
     "functional",
     "initializer",
-    "mode",
 ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dy2st.runtime import ops, random
-from dy2st.runtime.nn import mode
+from dy2st.runtime.inference import inference
 from dy2st.runtime.nn.functional.activations import softmax
 from dy2st.runtime.nn.functional.base import as_floats, as_tensor, axis_of, bare, composite, with_axes
 from dy2st.runtime.ops import Array
@@ -83,7 +83,7 @@ def dropout(x: Array, p: float = 0.5, axis: int | Sequence[int] | None = None, t
     """
     x = as_floats(x)
     ops.check((p >= 0) & (p <= 1), error=ValueError, message="p must lie between 0 and 1")
-    if not training or mode.inference.get() or (isinstance(p, int | float) and p == 0):
+    if not training or inference.get() or (isinstance(p, int | float) and p == 0):
         return x
     shape = x.shape
     if axis is not None:

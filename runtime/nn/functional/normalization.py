@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dy2st.runtime import ops
-from dy2st.runtime.nn import arguments, mode
+from dy2st.runtime.inference import inference
+from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.arguments import SizeLike
 from dy2st.runtime.nn.functional.base import (
     Composite,
@@ -84,7 +85,7 @@ def batch_norm(
     axes = (0, *range(2, x.ndim))
     if running_mean is None or running_var is None:
         return _affine(_standardized(x, axes=axes, epsilon=epsilon)[0], weight, bias)
-    if not training or mode.inference.get():
+    if not training or inference.get():
         scale = (1 if weight is None else weight) / ops.sqrt(old_variance + epsilon)
         return x * scale + _affine(-old_mean, scale, bias)
     if not isinstance(running_mean, Tensor) or not isinstance(running_var, Tensor):
