@@ -173,7 +173,5 @@ def write_program(random, most_statements=7, allowed=grammar.FEATURES):
     return "\n\n".join([*functions, writer.calls("\n".join(functions))]) + "\n"
 
 
-def programs(features=grammar.FEATURES):
-    """A Hypothesis strategy. Hypothesis makes every choice, so it can shrink a program too."""
-    randoms = strategies.randoms(use_true_random=False)
-    return randoms.map(lambda random: write_program(random, allowed=features))
+# Hypothesis makes every choice, so it can shrink a program too.
+programs = strategies.randoms(use_true_random=False).map(write_program)

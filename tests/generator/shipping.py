@@ -8,7 +8,7 @@ import numpy as np
 
 import dy2st
 from dy2st.runtime.io.nests import leaves
-from tests.generator.comparison import _WORLD, BACKENDS, Verdict, _cause, _compiled
+from tests.generator.comparison import BACKENDS, Verdict, cause_of, compiled, run_module
 from tests.runtime.io.recorded import onnx_runner
 
 CALLS = 4
@@ -60,10 +60,8 @@ def _onnx_differs(run, arguments, expected):
 
 def judge_shipped(source, folder, dynamic, backends=BACKENDS):
     """The kind is "refused", "saved" (but not exported), "exported" or "differs"."""
-    with _compiled(source) as code, warnings.catch_warnings(action="ignore"):
-        namespace = {"__name__": "generated"}
-        exec(_WORLD, namespace)
-        exec(code, namespace)
+    with compiled(source) as code, warnings.catch_warnings(action="ignore"):
+        namespace = run_module(code)
         function = namespace["program"]
         names = inspect.signature(function).parameters
         calls = [[namespace["inputs"](seed)[name] for name in names] for seed in range(CALLS)]
@@ -71,7 +69,7 @@ def judge_shipped(source, folder, dynamic, backends=BACKENDS):
             dy2st.save(function, folder / "model", [_spec(value, dynamic) for value in calls[0]])
         except dy2st.ConversionError as error:
             return Verdict(
-                "fault" if "report it" in str(error) else "refused", _cause(str(error)), str(error)
+                "fault" if "report it" in str(error) else "refused", cause_of(str(error)), str(error)
             )
         except Exception as error:
             always = all(isinstance(_outcome(function, call)[0], type) for call in calls)
@@ -87,7 +85,7 @@ def judge_shipped(source, folder, dynamic, backends=BACKENDS):
         try:
             dy2st.export_onnx(loaded, folder / "onnx")
         except dy2st.ConversionError as error:
-            return Verdict("saved", _cause(str(error)), str(error))
+            return Verdict("saved", cause_of(str(error)), str(error))
         try:
             run = onnx_runner(folder / "onnx")
         except Exception as error:

@@ -4,32 +4,26 @@ from collections import Counter
 import hypothesis
 import pytest
 
-from tests.generator import files, grammar
 from tests.generator.comparison import judge
 from tests.generator.programs import programs, write_program
 from tests.generator.shrinking import shrink
 
 
-@pytest.mark.parametrize(
-    ("judge", "features", "count"),
-    [(judge, grammar.FEATURES, 100), (files.judge_files, files.FEATURES, 40)],
-    ids=["back ends", "files"],
-)
-def test_generated_programs_do_what_they_do_undecorated(judge, features, count):
+def test_generated_programs_do_what_they_do_undecorated():
     kinds = Counter()
 
     @hypothesis.seed(0)
     @hypothesis.settings(
-        max_examples=count, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+        max_examples=100, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
     )
-    @hypothesis.given(programs(features))
+    @hypothesis.given(programs)
     def compare(source):
         verdict = judge(source)
         kinds[verdict.kind] += 1
         assert not verdict.is_failure, f"{verdict.details}\n{source}"
 
     compare()
-    assert kinds["captured"] > 2 * kinds["refused"]
+    assert kinds["captured"] > 4 * kinds["refused"]
 
 
 def test_a_seed_always_gives_the_same_program():

@@ -41,20 +41,6 @@ def halves(v):
     yield v[1] / 2
 
 
-def flat(value):
-    """Any result, as one vector."""
-    if isinstance(value, Box):
-        value = value.v, value.s
-    elif isinstance(value, dict):
-        value = value["v"], value["s"]
-    if not isinstance(value, (tuple, list, deque)):
-        return np.array(-9 if value is None or isinstance(value, str) else value, float).ravel()
-    joined = np.zeros(0)
-    for part in value:
-        joined = np.concatenate([joined, flat(part)])
-    return joined
-
-
 def resize(size):
     """Give the outside arrays, and later arguments, this many items."""
     global SIZE, TABLE
