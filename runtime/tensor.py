@@ -16,7 +16,7 @@ from dy2st.runtime.autograd.writes import note_write
 from dy2st.runtime.ir import Shape
 from dy2st.runtime.numpy.methods import ArrayMethods
 from dy2st.runtime.ops import Array, Path, Primitive, recorder
-from dy2st.runtime.tracing import Traced, TracedArray
+from dy2st.runtime.tracing import Traced, TracedArray, current_scope
 
 _NO_ATTRS: dict[str, Any] = {}
 _new = object.__new__
@@ -108,8 +108,10 @@ class Tensor(ArrayMethods, ops.Wrapper):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        shape: tuple[Any, ...] = self._data.shape
-        return shape
+        data = self._data
+        if type(data) is np.ndarray:
+            return data.shape
+        return self.static_shape if recorder.get() is None else tuple(data.shape)
 
     @property
     def static_shape(self) -> Shape:
@@ -130,6 +132,15 @@ class Tensor(ArrayMethods, ops.Wrapper):
     @property
     def size(self) -> Any:
         return self._data.size
+
+    @property
+    def name(self) -> str | None:
+        """The name that `static.data` gave it."""
+        data = self._data
+        is_input = (
+            isinstance(data, TracedArray) and not data.storage.outside and not traced.untracked(data).path
+        )
+        return data.storage.initial.name if is_input else None
 
     def numpy(self) -> Any:
         """A copy of the contents, as an ndarray."""
@@ -209,6 +220,9 @@ class Tensor(ArrayMethods, ops.Wrapper):
         """False if a backward pass gives this Tensor a gradient."""
         if recorder.get() is not None:
             return session.current_session().stops_gradient(self)
+        if isinstance(self._data, TracedArray):
+            with self._data.storage.scope.entered():
+                return self.stop_gradient
         return self._current_node() is None
 
     @stop_gradient.setter
@@ -216,7 +230,8 @@ class Tensor(ArrayMethods, ops.Wrapper):
         if not stop and self.dtype.kind != "f":
             raise TypeError(f"only a Tensor of real floats can have a gradient, not one of {self.dtype}")
         if isinstance(self._data, Traced):
-            session.current_session().set_stop_gradient(self, stop)
+            with (current_scope() if recorder.get() else self._tracked.storage.scope).entered():
+                session.current_session().set_stop_gradient(self, stop)
         elif stop:
             self._node = self._view = None
         elif self._current_node() is None:

@@ -105,7 +105,7 @@ class CapturedGradients(Session):
     def twin(self, x: Tensor) -> Tensor:
         if isinstance(x._data, TracedArray):
             return x
-        outside, name = current().outside, getattr(x, "name", None) or "a Tensor"
+        outside, name = current().outside, x.name or "a Tensor"
         source = outside.source_of(x) if outside.owns(x) else Source(current().guards.constant(x), name)
         twin: Tensor = outside.adopt(x, source)
         return twin

@@ -131,8 +131,11 @@ def model_of(function: Any) -> Callable[..., Any] | None:
     return {"cond": _cond, "while_loop": _while_loop}.get(getattr(function, "__name__", ""))
 
 
-def _cond(pred: Any, true_fn: Any, false_fn: Any) -> Any:
-    return branches.branch(pred, lambda: calls.call(true_fn), lambda: calls.call(false_fn))
+def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None) -> Any:
+    def run(arm: Any) -> Any:
+        return None if arm is None else calls.call(arm)
+
+    return branches.branch(pred, lambda: run(true_fn), lambda: run(false_fn))
 
 
 def _while_loop(cond: Any, body: Any, loop_vars: Any) -> Any:

@@ -80,8 +80,10 @@ class Session:
             return x
         if x not in self._twins:
             if not x._data.flags.c_contiguous:
-                return tensor.Tensor(x._data)
-            array = current_scope().recording.bind(x._data, getattr(x, "name", None) or "tensor")
+                raise NotTraceable(
+                    "a program cannot read a strided view that was taken outside it; take it inside"
+                )
+            array = current_scope().recording.bind(x._data, x.name or "tensor")
             twin = self._twins[x] = tensor.Tensor(array)
             if x._current_node() is not None:
                 self.add_leaf(twin, array.storage.initial)

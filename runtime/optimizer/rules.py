@@ -96,7 +96,7 @@ class AdamW(Adam):
         """`apply_decay_param_fun(parameter.name)` says whether a parameter decays."""
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip)
         for slot in self._slots:
-            if apply_decay_param_fun and not apply_decay_param_fun(getattr(slot.parameter, "name", "")):
+            if apply_decay_param_fun and not apply_decay_param_fun(slot.parameter.name or ""):
                 slot.decay = None
 
     def decayed(self, value: Array, grad: Array, decay: float, rate: Array) -> tuple[Array, Array]:

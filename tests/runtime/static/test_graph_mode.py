@@ -44,12 +44,13 @@ def test_ops_are_recorded_as_written():
     with static.program_guard(program):
         x, w = static.data("x", [None, 3]), static.data("w", [3, 2])
         w.stop_gradient = False
-        np.tanh(x @ w)
+        y = np.tanh(x @ w)
         x + x
     ops = program.global_block().ops
     assert [op.name for op in ops] == ["matmul", "tanh", "add"]
     assert [op.results[0].stop_gradient for op in ops] == [False, False, True]
     assert (ops[1].results[0].shape, ops[1].results[0].dtype) == ((None, 2), np.float32)
+    assert (x.name, x.shape, x.stop_gradient, y.stop_gradient) == ("x", (None, 3), True, False)
     assert "matmul" in str(program)
 
 
