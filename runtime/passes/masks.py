@@ -4,14 +4,13 @@
 one pass over memory, where positions, gathers and a scatter take several.
 """
 
-import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from dy2st.runtime import ops
-from dy2st.runtime.ir import BOOL, INDEX, ArrayType, Block, Op, Program, Value, constant, substitute
+from dy2st.runtime.ir import INDEX, Block, Op, Program, Shape, Value, constant, substitute
 from dy2st.runtime.passes.liveness import use_counts
-from dy2st.runtime.passes.rules import is_scalar, producer
+from dy2st.runtime.passes.rules import is_scalar, is_static, producer
 
 # The unpicked elements are computed too, so a long formula is left to run on the picked ones alone.
 MOST_OPS = 16
@@ -29,29 +28,32 @@ def widen_masked_ops(program: Program) -> bool:
     return True
 
 
-def _mask_behind(positions: Sequence[Value], shape: tuple[Any, ...]) -> Value | None:
-    """The flat mask whose true entries these positions are, as `ops.nonzero` finds them."""
-    if len(positions) != len(shape) or None in shape:
-        return None
-    flat = positions[0]
-    for position, size in zip(positions[1:], shape[1:], strict=True):
-        quotient, remainder = producer(flat, ops.floor_divide), producer(position, ops.remainder)
-        if quotient is None or remainder is None or quotient.operands != remainder.operands:
-            return None
-        flat, divisor = quotient.operands
-        if divisor.constant is None or divisor.ndim or divisor.constant != size:
-            return None
-    found = producer(flat, ops.flatnonzero)
-    if found is None or found.operands[0].type != ArrayType((math.prod(shape),), BOOL.dtype):
-        return None
-    return found.operands[0]
+class Picked(NamedTuple):
+    """Describes a value that has one element for each true entry of a flat mask."""
+
+    mask: Value
+    ops_taken: int
+
+
+def _mask_behind(positions: Sequence[Value], x: Value) -> Value | None:
+    """The mask, over all of `x`, whose true entries these positions are."""
+    found = producer(positions[0], ops.flatnonzero) if len(positions) == 1 else None
+    size = x.array_type.size
+    return found.operands[0] if found and size is not None and found.operands[0].shape == (size,) else None
+
+
+def _stores_by_flat_position(op: Op) -> bool:
+    if op.primitive is not ops.update or op.attrs.get("mode") == "add":
+        return False
+    flatten = ops.Step.of(ops.reshape_op, 0, shape=(op.result.array_type.size,))
+    gather = ops.Step.of(ops.gather, 1)
+    return op.attrs["path"] == (flatten, gather) or (op.attrs["path"] == (gather,) and op.result.ndim == 1)
 
 
 class _Widener:
     def __init__(self) -> None:
         self.replaced: dict[Value, Value] = {}
-        # For a value with one element per true entry of a mask: that mask, its shape, and the ops it took.
-        self.picked: dict[Value, tuple[Value, tuple[Any, ...], int]] = {}
+        self.picked: dict[Value, Picked] = {}
 
     def visit(self, block: Block) -> None:
         original, block.ops = block.ops, []
@@ -66,51 +68,51 @@ class _Widener:
                 self.replaced[op.result] = replacement
 
     def _note_picked(self, op: Op) -> None:
-        if op.primitive is ops.gather:
-            mask = _mask_behind(op.operands[1:], op.operands[0].shape)
-            if mask is not None:
-                self.picked[op.result] = mask, op.operands[0].shape, 0
-            return
-        if not _works_by_element(op):
-            return
-        sources = [self.picked.get(operand) for operand in op.operands if not is_scalar(operand)]
-        known = [source for source in sources if source is not None]
-        if known and len(known) == len(sources) and len({source[:2] for source in known}) == 1:
-            steps = 1 + sum(source[2] for source in known)
-            if steps <= MOST_OPS:
-                self.picked[op.result] = *known[0][:2], steps
+        if op.primitive is ops.gather and op.operands[0].ndim == 1:
+            if mask := _mask_behind(op.operands[1:], op.operands[0]):
+                self.picked[op.result] = Picked(mask, 0)
+        elif _works_by_element(op):
+            arrays = [operand for operand in op.operands if not is_scalar(operand)]
+            sources = [self.picked[array] for array in arrays if array in self.picked]
+            if len(sources) == len(arrays) and len({source.mask for source in sources}) == 1:
+                ops_taken = 1 + sum(source.ops_taken for source in sources)
+                if ops_taken <= MOST_OPS:
+                    self.picked[op.result] = Picked(sources[0].mask, ops_taken)
 
     def _widened_use(self, block: Block, op: Op) -> Value | None:
         def emit(primitive: ops.Primitive, *operands: Value, **attrs: Any) -> Value:
             return block.append(primitive, operands, attrs, position=op.position).result
 
-        def whole(value: Value) -> Value:
+        def whole(value: Value, shape: Shape) -> Value:
             source = value.op
             if source is None or is_scalar(value):
                 return value
             if source.primitive is ops.gather:
-                return source.operands[0]
-            return emit(source.primitive, *map(whole, source.operands), **source.attrs)
+                return emit(ops.reshape_op, source.operands[0], shape=shape)
+            return emit(source.primitive, *(whole(x, shape) for x in source.operands), **source.attrs)
 
-        def chosen(value: Value, otherwise: Value, mask: Value, shape: tuple[Any, ...]) -> Value:
-            return emit(ops.where, emit(ops.reshape_op, mask, shape=shape), whole(value), otherwise)
+        def chosen(mask: Value, value: Value, otherwise: Value, shape: Shape) -> Value:
+            return emit(ops.where, emit(ops.reshape_op, mask, shape=shape), whole(value, shape), otherwise)
 
-        if op.primitive is ops.update and [step.name for step in op.attrs["path"]] == ["gather"]:
+        if _stores_by_flat_position(op):
             x, value, *positions = op.operands
-            mask = _mask_behind(positions, x.shape)
-            if mask is None or op.attrs.get("mode") == "add":
-                return None
-            if is_scalar(value) or self.picked.get(value, ())[:2] == (mask, x.shape):
-                return emit(ops.update, x, chosen(value, x, mask, x.shape), **{**op.attrs, "path": ()})
+            mask = _mask_behind(positions, x)
+            if mask and (is_scalar(value) or (value in self.picked and self.picked[value].mask is mask)):
+                return emit(ops.update, x, chosen(mask, value, x, x.shape), **{**op.attrs, "path": ()})
         elif (
             op.primitive in (ops.reduce_sum, ops.dim) and op.operands[0] in self.picked and not op.result.ndim
         ):
             (value,) = op.operands
-            mask, shape, _ = self.picked[value]
-            if op.primitive is ops.dim:
-                return emit(ops.reduce_sum, emit(ops.cast, mask, dtype=INDEX.dtype), axes=(0,))
-            filled = chosen(value, constant(0, value.dtype), mask, shape)
-            return emit(ops.reduce_sum, filled, axes=tuple(range(len(shape))))
+            mask = self.picked[value].mask
+            flattening = producer(mask, ops.reshape_op)
+            shape = (
+                flattening.operands[0].shape
+                if flattening and is_static(flattening.operands[0])
+                else mask.shape
+            )
+            term = constant(1, INDEX.dtype) if op.primitive is ops.dim else value
+            terms = chosen(mask, term, constant(0, term.dtype), shape)
+            return emit(ops.reduce_sum, terms, axes=tuple(range(len(shape))))
         return None
 
 
@@ -123,7 +125,7 @@ def _works_by_element(op: Op) -> bool:
     return op.primitive in ops.ELEMENTWISE or op.primitive in (ops.cast, ops.copy)
 
 
-def _remove_unused(root: Block, picked: dict[Value, Any]) -> None:
+def _remove_unused(root: Block, picked: dict[Value, Picked]) -> None:
     """Their sizes agree, which the dead code pass cannot know."""
     uses = use_counts(root)
     dead = set()

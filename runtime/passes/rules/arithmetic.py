@@ -17,8 +17,8 @@ from dy2st.runtime.passes.rules.registry import (
 
 
 @rewrites(*(primitive for primitive in ops.ELEMENTWISE if primitive is not ops.power))
-def use_scalar_for_filled_array(op: Op, build: Builder) -> Value | None:
-    """An operand filled with one value adds nothing to the shape when another has that shape already.
+def drop_needless_broadcast(op: Op, build: Builder) -> Value | None:
+    """An operand need not be stretched, or filled with one value, when another has the shape already.
 
     Not for `power`, where NumPy takes a different route for a scalar exponent.
     """
@@ -27,9 +27,10 @@ def use_scalar_for_filled_array(op: Op, build: Builder) -> Value | None:
     for place, operand in enumerate(op.operands):
         others = op.operands[:place] + op.operands[place + 1 :]
         if operand.ndim and is_static(operand) and any(other.shape == op.result.shape for other in others):
-            filling = uniform_value(operand)
-            if filling is not None:
-                return build.emit(op.primitive, *others[:place], filling, *others[place:], **op.attrs)
+            stretch = producer(operand, ops.broadcast_op)
+            small = uniform_value(operand) or (stretch.operands[0] if stretch else None)
+            if small is not None and is_static(small):
+                return build.emit(op.primitive, *others[:place], small, *others[place:], **op.attrs)
     return None
 
 

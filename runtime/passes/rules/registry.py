@@ -52,7 +52,9 @@ def scalar_constant(value: Value) -> Any:
 
 def uniform_value(value: Value) -> Value | None:
     """The scalar that fills `value`, if it is known to be filled with one."""
-    while op := producer(value, ops.copy, ops.broadcast_op):
+    while op := producer(value, ops.copy, ops.broadcast_op, ops.index):
+        if op.primitive is ops.index and op.operands[0].ndim:
+            break
         value = op.operands[0]
     if not value.ndim:
         return value
