@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture import branches, calls, containers, operators
+from dy2st.capture import attributes, branches, calls, containers, operators
 from dy2st.capture.failures import native
 from dy2st.capture.session import refuse
+from dy2st.capture.values import python_type
+from dy2st.runtime import ops
 
 
 def _apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
@@ -54,6 +56,40 @@ def _fill_piece(result: Any, x: Any, condition: Any, piece: Any, args: Any, kwar
         fill(piece)
 
 
+def _call_vectorized(vectorized: Any, /, *args: Any) -> Any:
+    function, otypes, *options = (
+        attributes.get(vectorized, name) for name in ("pyfunc", "otypes", "signature", "excluded", "cache")
+    )
+    if not args or not calls.call(callable, function) or any(map(branches.decide, options)):
+        refuse("`np.vectorize` is captured only with the option `otypes`")
+    kinds = list(map(python_type, args))
+    if not all(issubclass(kind, np.ndarray | np.generic | int | float | complex) for kind in kinds):
+        refuse("a function made by `np.vectorize` is given something other than arrays and numbers")
+    arrays = calls.call(np.broadcast_arrays, *args)
+    columns = [native(array.flatten) for array in arrays]
+    if otypes is None:
+        message = "cannot call `vectorize` on size 0 inputs unless `otypes` is set"
+        native(ops.check, columns[0].size > 0, error=ValueError, message=message)
+        # NumPy finds the dtype by one more call, on NumPy scalars. Later, arrays give Python numbers.
+        first = calls.call(np.asarray, calls.call(function, *(operators.get_item(x, 0) for x in columns)))
+        wanted = attributes.get(first, "dtype")
+    else:
+        wanted = calls.call(np.dtype, operators.get_item(otypes, 0))
+
+    def for_all(dtype: Any) -> Any:
+        def for_one(*scalars: Any) -> Any:
+            pairs = zip(scalars, kinds, strict=True)
+            items = [x if issubclass(kind, np.generic) else x.item() for x, kind in pairs]
+            return calls.call(dtype.type, calls.call(function, *items))
+
+        results = calls.call(np.array, containers.list_of(calls.call(map, for_one, *columns)), dtype)
+        if results.ndim != 1:
+            refuse("a function given to `np.vectorize` has several results")
+        return calls.call(np.reshape, results, arrays[0].shape)
+
+    return branches.choose(wanted, for_all)
+
+
 def _fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
     items = calls.call(np.array, containers.list_of(iter), dtype)
     if items.ndim != 1 or type(count) is not int or count not in (-1, items.static_shape[0]):
@@ -65,4 +101,5 @@ MODELS: dict[Any, Callable[..., Any]] = {
     np.apply_along_axis: _apply_along_axis,
     np.fromiter: _fromiter,
     np.piecewise: _piecewise,
+    np.vectorize.__call__: _call_vectorized,
 }

@@ -25,7 +25,8 @@ def _is_operand(x: Any) -> bool:
 def _beside_other_types(ufunc: np.ufunc, x: Array, other: Any, operands: tuple[Any, Any]) -> Any:
     """NumPy converts nearly anything to an array. Tensors leave unknown types their turn."""
     if other is None and ufunc in (np.equal, np.not_equal):
-        return (ops.not_equal if ufunc is np.equal else ops.equal)(ops.isnan(x), ops.isnan(x))
+        never = ops.logical_and(x, False)
+        return NotImplemented if x.is_scalar else never if ufunc is np.equal else ~never
     if isinstance(other, list | tuple | range):
         repeats = x.is_scalar and ufunc is np.multiply and not isinstance(other, range)
         return NotImplemented if repeats else apply(ufunc, operands, {})

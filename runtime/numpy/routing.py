@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2st.runtime import ops
+from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.ir import ArrayType
 from dy2st.runtime.numpy import composites
 from dy2st.runtime.numpy.longtail import aliased_like, display_name, may_overwrite, record_call
@@ -114,6 +115,8 @@ def apply(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if composite is not None:
         try:
             result = composite.function(*args, **kwargs)
+        except GradientError:
+            raise
         except Exception:
             pass  # The real function raises again if the call is wrong.
         else:
@@ -133,7 +136,7 @@ def _record(function: Any, composite: Composite | None, args: Args, kwargs: Kwar
     if composite is not None:
         try:
             return _finish(composite.function(*args, **kwargs), composite, args, kwargs)
-        except AliasHazard:
+        except (AliasHazard, GradientError):
             raise
         except Exception as error:
             failure = error
@@ -209,12 +212,17 @@ def _compute_into(function: Any, args: Args, kwargs: Kwargs, out: Any) -> Any:
         expect_sizes(result.shape, out.shape, "the output has the wrong shape")
         write(out, result)
         return out
-    except NotTraceable:
+    except (NotTraceable, GradientError):
         raise
     except Exception as error:
         failure = error
     if recorder.get() is None:
-        _run_eagerly(function, args, {**kwargs, "out": out})
+        # The real function fills copies, so that a Tensor hears of the write.
+        spare = map_leaves(lambda x: np.array(x) if isinstance(x, Wrapper) else x, out)
+        results = _run_eagerly(function, args, {**kwargs, "out": spare})
+        for target, result in zip(leaves(out), leaves(results), strict=True):
+            if isinstance(target, Wrapper):
+                write(target, result)
         return out
     name = display_name(function)
     probe(name, function, (args, {**kwargs, "out": out}), None if type(failure) is Unsupported else failure)

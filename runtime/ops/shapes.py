@@ -124,6 +124,8 @@ def reshape(x: Array, sizes: Sequence[Array]) -> Array:
         total = math.prod(x.shape)
         if isinstance(rest, int | np.integer) and (rest <= 0 or (isinstance(total, int) and total % rest)):
             raise ValueError(f"cannot reshape array of size {static_shape(x)} into shape {shape}")
+        if not isinstance(rest, int | np.integer):
+            ops.check(rest > 0, error=ValueError, message=f"cannot reshape an array into shape {shape}")
         missing = total // rest if isinstance(rest, int | np.integer) else ops.floor_divide(total, rest)
         shape, traced = split_sizes(missing if k == -1 else s for s, k in zip(sizes, shape, strict=True))
     return reshape_op(x, *traced, shape=shape)

@@ -114,13 +114,13 @@ class TracedArray(Traced, ArrayMethods):
     def __setitem__(self, subscript: Any, value: Array) -> None:
         self._require_writeable()
         subscript, value = without_tensors((subscript, value))
-        if (
-            _is_whole_mask(self, subscript)
-            and not isinstance(value, list | tuple)
-            and not ops.static_shape(value)
-        ):
-            ops.check_mask(self, subscript, 0)
-            subscript, value = ..., ops.where(subscript, assignable(value, self.dtype), self)
+        if _is_whole_mask(self, subscript) and not isinstance(value, list | tuple | range):
+            rank = len(ops.static_shape(value))
+            if rank > 1:
+                np.zeros(1)[np.ones(1, bool)] = np.zeros((1,) * rank)  # Raises NumPy's own TypeError.
+            if not rank:
+                ops.check_mask(self, subscript, 0)
+                subscript, value = ..., ops.where(subscript, assignable(value, self.dtype), self)
         whole, subscript = _with_flat_mask(self, subscript)
         parsed = ops.parse(whole, subscript)
         if isinstance(value, TracedArray) and value.storage is self.storage and whole._is_part(parsed, value):

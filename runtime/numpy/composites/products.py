@@ -55,7 +55,7 @@ def dot(a: Any, b: Any) -> Array:
 @implements(np.inner)
 def inner(a: Any, b: Any, /) -> Array:
     a, b = as_array(a), as_array(b)
-    return dot(a, b if b.ndim < 2 else ops.matrix_transpose(b))
+    return dot(a, b if b.ndim < 2 or not a.ndim else ops.matrix_transpose(b))
 
 
 @implements(np.vdot)

@@ -85,7 +85,8 @@ def ufunc_into(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any], o
             supported(isinstance(raw(target), np.ndarray) or not target.is_scalar)
             supported(np.can_cast(result.dtype, target.dtype, kwargs.get("casting", "same_kind")))
             supported(result.ndim <= target.ndim)
-            supported(ufunc.signature is None or ops.static_shape(result) == ops.static_shape(target))
+            stretches = ufunc.signature is None and all(other is not None for other in targets)
+            supported(stretches or ops.static_shape(result) == ops.static_shape(target))
     for target, result in pairs:
         if target is not None:
             result = ops.astype(result, target.dtype)

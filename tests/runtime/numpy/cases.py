@@ -76,7 +76,7 @@ divmod(x, y), divmod(7, s)
 o ** 2, o ** 0.5, o ** 2.0, s ** 2
 o ** -1
 1j * s, 2.5 * s, s * 1j, (1 + 1j) - s
-x == None, x != None
+x == None, x != None, s == None
 u + [1, 2, 3, 4, 5, 6], (1.5,) * u
 a @ c, u @ v, t @ c, a[0] @ c, a @ c[:, 0]
 a @ b
@@ -206,7 +206,7 @@ np.diagonal(t, 0, 2, 0) + 0, np.diag(a.T, 1) + 0, np.diag(u, -n), np.tril(a, -1)
 r = np.diagonal(q); q[0, 0] = 1; r + 0
 r = np.diagonal(q); r[0] = 1; q
 np.lib.stride_tricks.sliding_window_view(u, 3).sum(1), np.lib.stride_tricks.sliding_window_view(a, (2, n)) + 0
-np.dot(t, c), np.dot(a, t.mT), np.dot(s, u), np.dot(a, 2), a.dot(c), np.inner(t, a)
+np.dot(t, c), np.dot(a, t.mT), np.dot(s, u), np.dot(a, 2), a.dot(c), np.inner(t, a), np.inner(s, t)
 np.tensordot(t, a), np.tensordot(a, c, 1), np.tensordot(u, v, 0), np.tensordot(a, c, ([0, 1], [1, 0]))
 np.linalg.tensordot(t, c, axes=1), np.linalg.multi_dot([a, c, q, q[0]]), np.kron(u, a)
 np.cross(c, q[0]), np.cross(a, b, axis=0), np.linalg.cross(q, q.T)
@@ -234,6 +234,7 @@ np.apply_along_axis(np.sum, 0, a), np.apply_along_axis(lambda r, k: np.outer(r, 
 np.piecewise(u, [u < 0, u > 2], [lambda r: -r, 1, lambda r: r * 2]), np.fromiter((k for k in u), u.dtype, 6)
 np.fromfunction(lambda j, k: j * k + s, a.shape), np.add.reduce(a, 0, None, None, True)
 r = a * 1j; r.real[0] = 1; r[1:].imag[m[1:]] += 2; r.T.real += 1; np.add.at(r.imag, i, 1); r, r.real
+np.vectorize(lambda j, k: j if j > k else 0)(x, s), np.vectorize(abs, otypes=[float])(np.tile(a, 50))
 r = np.einsum("ii->i", q); r[:] = 0; q
 s.is_integer()
 s.bit_count()
@@ -260,7 +261,8 @@ np.array([n * 200], np.int8)
 np.asarray(x, x.dtype) is x, np.asarray(x, np.complex128), np.array(x, copy=False) is x
 np.float32(s), np.int64(f), np.bool_(s), np.complex128(n), np.float64(u), np.uint8(n), np.float64(z)
 np.int8(n * 100)
-x.astype(np.float32), x.astype(bool), s.astype(complex), x.astype(x.dtype, copy=False) is x, np.astype(a, "c8")
+x.astype(np.float32), x.astype(bool), s.astype(complex), x.astype(x.dtype, copy=False) is x
+np.astype(a, "c8"), np.astype(a, a.dtype, copy=False)
 a.astype(np.int8, casting="safe")
 x.copy(), s.copy(), x.view(), x.conj(), x.itemsize, x.nbytes, x.size, x.ndim, x.device, s.real, s.imag
 u.view(np.uint8) + 0
@@ -298,6 +300,8 @@ u[0] = 1j * f; u
 u[:2] = v[:3]; u
 u[0] = v; u
 a[m] = u[:2]; a
+a[m] = b[:1, :1]; a
+e.reshape(n - 2, -1)
 s[()] = 1; s
 r = a[1:].T; r[0] = 1; r = a.reshape(-1); r[::5] = 0; r = np.flip(b); r[0, 0] = 1; a, b
 r = np.ravel(a[:, 0]); r[0] = 1; r = a.flatten(); r[1] = 1; r = np.asarray(b); r[0] = 1; a, b

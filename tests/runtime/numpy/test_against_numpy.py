@@ -19,6 +19,8 @@ DIFFERENT_FOR_TENSORS = (
     "np.flip(x",
     "np.diagonal(x",
     "text",
+    "vectorize",
+    "b[:1, :1]",
     "np.require",
     "a * 1j",
     "np.float32(s)",

@@ -64,6 +64,22 @@ def test_gradients_match_finite_differences():
     assert checked > 200
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: np.add(x, 1, out=x),
+        lambda x: np.cumsum(x.astype(np.float64), out=x),
+        lambda x: np.copyto(x, 1),
+        lambda x: np.put(x, 0, 1),
+    ],
+)
+def test_no_function_writes_to_a_leaf(write):
+    x = rt.to_tensor([3.0, 2.0], stop_gradient=False)
+    with pytest.raises(rt.GradientError):
+        write(x)
+    assert x.tolist() == [3, 2]
+
+
 def test_a_function_without_a_gradient_says_so():
     x = rt.to_tensor([1.0, 2.0, 4.0], stop_gradient=False)
     with pytest.raises(rt.GradientError, match=r"numpy\.i0"):
