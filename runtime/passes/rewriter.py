@@ -308,7 +308,7 @@ def _fold(op: Op) -> list[Value] | None:
     try:
         folded = op.primitive.kernel(*arrays, **op.attrs)
     except BaseException as error:
-        if isinstance(error, (ops.NumberRangeError, *op.raises())):
+        if isinstance(error, (Exception, *op.raises())):
             return None  # It will raise when the program reaches it.
         raise
     results = folded if op.primitive.multiple_results else [folded]
