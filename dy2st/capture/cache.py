@@ -77,9 +77,5 @@ class ProgramCache:
         raise LookupError("the function has no program yet: call it first")
 
     def use(self, entry: CacheEntry) -> None:
-        others = (
-            other
-            for other in self.entries[: MOST_ENTRIES - 1 + (entry in self.entries)]
-            if other is not entry
-        )
-        self.entries = (entry, *others)
+        others = [other for other in self.entries if other is not entry]
+        self.entries = (entry, *others[: MOST_ENTRIES - 1])

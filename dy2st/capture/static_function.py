@@ -88,21 +88,18 @@ class StaticFunction(Generic[P, R]):
     def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if setting.get().backend is None or ops.recorder.get() is not None:
             return self._run_eagerly(args, kwargs)
-        tried: set[CacheEntry] = set()
         while True:
-            entries = [e for e in self.program_cache.entries if e not in tried and self._suits(e)]
+            entries = self.program_cache.entries
             for entry in entries:
-                result = self._try(entry, args, kwargs)
-                if result is not MISS:
+                if self._suits(entry) and (result := self._try(entry, args, kwargs)) is not MISS:
                     self._wasted = 0
                     # From an entry's second use on, so that we learn that its capture was not wasted.
                     if entry.reason is None and self._suits(entry):
                         self._enter = entry.enter
                     return result
-            tried.update(entries)
             with self._lock:
                 # Another thread may have captured this call while we waited.
-                if all(e in tried or not self._suits(e) for e in self.program_cache.entries):
+                if set(self.program_cache.entries).issubset(entries):
                     outcome = self._capture(args, kwargs)
                     break
         if isinstance(outcome, CacheEntry):
