@@ -144,6 +144,9 @@ def _merge(test: Value, then: Arm, otherwise: Arm, state: State) -> dict[Any, An
         with arm.scope.entered():
             filled.append(flatten_all(meeting, templates, own or None))
         sharing.add_path(filled[-1])
+    for key in state.holders.keys() & keys:
+        # A Run has taken what it held before the branch.
+        containers.require_unfrozen(state.holders[key])
     rebuilder = Rebuilder([slot.value for slot in select(test, then.scope, otherwise.scope, *filled)])
     merged = {key: rebuilder.next(template) for key, template in zip(keys, templates, strict=True)}
     sharing.apply(rebuilder.made)

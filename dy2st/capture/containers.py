@@ -15,6 +15,7 @@ from dy2st.capture import (
     branches,
     calls,
     effects,
+    gaps,
     iteration,
     loops,
     operators,
@@ -68,6 +69,12 @@ class ChoiceInside(Exception):
 
 def contents(container: Any) -> Any:
     """The object to read: the private copy of an outside container, and otherwise the value itself."""
+    own = contents_with_gaps(container)
+    gaps.require_none(own)
+    return own
+
+
+def contents_with_gaps(container: Any) -> Any:
     if type(container) is LongTuple:
         return [container.run]
     outside = current().outside
@@ -159,8 +166,8 @@ def length(value: Any) -> Any:
         return outside.adopt(len(value), outside.guards.read(f"len({source.name})", f"len({source.label})"))
     if has_length(value):
         attributes.require_stateless(value, "__len__")
-    value = contents(value)
-    return run.length if (run := run_of(value)) else pure(len, value)
+    own = contents_with_gaps(value)
+    return run.length if (run := run_of(own)) else gaps.resolve(own, lambda: pure(len, own))
 
 
 def plain(value: Any, *, for_numpy: bool = False, compared: bool = False) -> Any:
@@ -313,7 +320,11 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
             runs.refill(own, items)
         return native(getattr(own, name), *args, **kwargs)
 
-    return change(container, run) if name in _CHANGING else run(contents(container))
+    return gaps.resolve(
+        contents_with_gaps(container),
+        lambda: change(container, run) if name in _CHANGING else run(contents(container)),
+        only=args[:1] if name in ("pop", "setdefault") else None,
+    )
 
 
 def search_method(items: Any, name: str, args: tuple[Any, ...]) -> Any:

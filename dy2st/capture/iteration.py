@@ -361,7 +361,7 @@ def _live_items(collection: Any) -> Iterator[Any]:
     size, is_dict = len(collection), type(collection) in DICT_VIEWS and hasattr(collection, "mapping")
     keys = list(collection.mapping if is_dict else collection)
     for key in keys:
-        if len(collection) != size:
+        if len(containers.contents(collection)) != size:
             break
         name = type(collection).__name__
         if is_dict and not name.endswith("keys"):
@@ -369,7 +369,7 @@ def _live_items(collection: Any) -> Iterator[Any]:
             yield value if name.endswith("values") else (key, value)
         else:
             yield key
-    if len(collection) != size:
+    if len(containers.contents(collection)) != size:
         kind = "Set" if isinstance(collection, set) else "dictionary"
         raise RuntimeError(f"{kind} changed size during iteration")
 

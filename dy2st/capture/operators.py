@@ -9,7 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture import attributes, branches, calls, containers, iteration, loops, runs, tensors, texts
+from dy2st.capture import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    gaps,
+    iteration,
+    loops,
+    runs,
+    tensors,
+    texts,
+)
 from dy2st.capture.failures import native, pure
 from dy2st.capture.session import current, keep_references, refuse
 from dy2st.capture.slots import identity_of
@@ -144,10 +155,10 @@ def _on_containers(op: Operator, name: str, left: Any, right: Any = ABSENT) -> A
         and type(right) in (*MAPPINGS, *DICT_VIEWS, set, frozenset)
         and name not in _MIRRORED
     ):
-        other = containers.contents(right)
+        items, other = containers.contents(left), containers.contents(right)
         if name.startswith("i"):
             return containers.change(left, lambda own: native(op, own, other))
-        return native(op, containers.contents(left), other)
+        return native(op, items, other)
     if kind in CONTAINERS and name.startswith("i"):
         refuse(f"a {kind.__name__} is changed in place by an operator that is not captured")
     return NotImplemented
@@ -265,7 +276,9 @@ def look_up(
     if outside.owns(mapping) and not outside.is_opened(mapping) and is_atom(key):
         found = outside.slot(mapping, key, is_item=True).original()
     else:
-        found = native(containers.contents(mapping).get, key, ABSENT)
+        found = native(containers.contents_with_gaps(mapping).get, key, ABSENT)
+        if gaps.is_gap(found):
+            return branches.choose(found, lambda item: absent() if item is ABSENT else present(item))
     return absent() if found is ABSENT else present(found)
 
 
@@ -377,7 +390,12 @@ def set_item(value: Any, key: Any, new: Any) -> None:
     elif method := attributes.python_method(value, f"__{op.__name__}__"):
         method(key, *given)
     elif kind in MAPPINGS:
-        containers.change(value, lambda own: native(op, own, containers.key(key), *given))
+        key = containers.key(key)
+        gaps.resolve(
+            containers.contents_with_gaps(value),
+            lambda: containers.change(value, lambda own: native(op, own, key, *given)),
+            only=(key,),
+        )
     elif kind in SEQUENCES:
         index = tensors.as_index(key)
         given = tuple(map(containers.all_of, given)) if type(index) is slice else given

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dy2st.capture import attributes, containers, tensors
+from dy2st.capture import attributes, containers, gaps, tensors
 from dy2st.capture.session import current, keep_references, refuse
 from dy2st.capture.slots import Rebuilder, identity_of
 from dy2st.capture.state import fields_of, set_fields
@@ -90,6 +90,9 @@ class Recipe:
         self._views: list[TracedArray] = []
         self._counter = itertools.count()
         self._open_choices = 0
+        # The types of the objects made as items of Runs, and of the other objects that may be such items.
+        self._item_kinds: set[type] = set()
+        self._frozen_kinds: set[type] = set()
         # Puts Tensors on the caller's tape. Copies for use within the call need none.
         self.tensors: TensorResults | None = None
 
@@ -113,6 +116,9 @@ class Recipe:
         return expression
 
     def statements(self) -> list[str]:
+        for kind in self._item_kinds & self._frozen_kinds:
+            cause = f"a {kind.__name__} leaves the call both by itself and in a list that depends on the data"
+            refuse(cause, "Return a copy of it, or its position in the list.")
         return self._storage_lines() + self.lines
 
     def listed(self, values: Any) -> str:
@@ -192,6 +198,8 @@ class Recipe:
     def _holder(self, value: Any, contents: Any) -> str:
         """Made empty and then filled, so that it may contain itself."""
         kind = type(value)
+        if id(value) in self.capture.frozen:
+            self._frozen_kinds.add(kind)
         if kind not in CONTAINERS:
             args = self.listed(value.args) if isinstance(value, BaseException) else ""
             name = self.remember(value, f"{self.constant(_blank)}({self.constant(kind)}, {args})")
@@ -203,7 +211,9 @@ class Recipe:
         settings = [value.default_factory] if hasattr(kind, "default_factory") else settings
         name = self.remember(value, f"{self.constant(kind)}({self.listed(settings)})")
         if kind in MAPPINGS:
-            self._complete(name, f"{name}.update({self._pairs(contents)})")
+            pairs = self._pairs(contents)
+            pairs = f"{self.constant(gaps.without_absent)}({pairs})" if self.capture.has_gaps else pairs
+            self._complete(name, f"{name}.update({pairs})")
         else:
             run = run_of(contents)
             items = self._run(run) if run else f"({self.listed(contents)})"
@@ -227,7 +237,9 @@ class Recipe:
         with scope.entered():
             item = Rebuilder(holes).next(run.item)
         self.lines = []
+        known = len(self._made)
         result = self.expression(item)
+        self._item_kinds.update(type(made) for _, made in list(self._made.values())[known:])
         body, self.lines = [*self.lines, f"return {result}"], outer_lines
         self.lines += [f"def {maker}({', '.join(parameters)}):", *(f"    {line}" for line in body)]
         if lists:

@@ -75,6 +75,8 @@ class Capture:
         self.staged_by_choice = False
         self.dropped_links = False
         self.unrolled_trips = 0
+        # Whether any dict has keys that depend on the data.
+        self.has_gaps = False
         # Branches that may advance outer iterators, and those that they have advanced.
         self.lent_cursors: dict[Scope, list[Any]] = {}
         self.generators: list[Any] = []

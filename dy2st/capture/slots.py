@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dy2st.capture.session import current
-from dy2st.capture.state import Contents
+from dy2st.capture.state import Contents, is_mutable
 from dy2st.capture.templates import (
     Copied,
     Either,
@@ -101,7 +101,7 @@ def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
 
 
 def _parts_for(template: Node, value: Any) -> Sequence[Any]:
-    if type(value) is Contents and value.kind is object:
+    if type(value) is Contents and value.kind in (object, dict):
         fields = dict(zip(value.keys, value.values, strict=True))
         return [fields.get(key.value, ABSENT) for key in template.form[1]]
     if template.assemble is assemble_long_tuple and type(value) is tuple:
@@ -195,7 +195,7 @@ class Rebuilder:
         scope = current_scope()
         if type(template) is Node:
             value = template.assemble(template.form, [self._build(part, holes) for part in template.parts])
-            if self.frozen and not isinstance(value, tuple):
+            if (self.frozen or template.is_frozen) and is_mutable(value):
                 current().frozen[id(value)] = value
             return value
         own = [next(holes) for _ in template.types]

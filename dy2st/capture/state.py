@@ -77,10 +77,11 @@ def fill(holder: Any, contents: Contents) -> None:
     holder.clear()
     if contents.kind is list:
         holder.extend(contents.values)
+    elif contents.kind is set:
+        holder.update(contents.keys)
     else:
-        holder.update(
-            contents.keys if contents.kind is set else zip(contents.keys, contents.values, strict=True)
-        )
+        pairs = zip(contents.keys, contents.values, strict=True)
+        holder.update((key, value) for key, value in pairs if value is not ABSENT)
 
 
 def is_mutable(value: Any) -> bool:

@@ -103,6 +103,8 @@ class Node(Template):
     assemble: Callable[[Any, list[Any]], Any]
     form: Any
     parts: tuple[Template, ...]
+    # It may be an item of a Run too, so it must not change.
+    is_frozen: bool = False
 
     @cached_property
     def types(self) -> tuple[Type, ...]:
@@ -319,7 +321,8 @@ class Meeting:
             self._fresh.add(id(value))
             if self.for_items:
                 current().frozen[id(value)] = value
-        return Node(parts[0], parts[1], tuple(map(self.describe, parts[2])))
+        is_frozen = is_mutable(value) and not self.for_items and id(value) in current().frozen
+        return Node(parts[0], parts[1], tuple(map(self.describe, parts[2])), is_frozen)
 
     def join(self, a: Template, b: Template) -> Template:
         if a == b or type(b) is Unread:
@@ -369,18 +372,19 @@ class Meeting:
         if _is_tuple(a) and _is_tuple(b) and (a == _of_any_length(a) or b == _of_any_length(b)):
             a, b = _of_any_length(a), _of_any_length(b)
         if type(a) is Node and type(b) is Node and a.assemble is b.assemble:
-            if _kind_held(a) is object:
-                a, b = _with_fields_of(a, b), _with_fields_of(b, a, first=True)
+            if _kind_held(a) in (object, dict) and a.form != b.form:
+                keys = _all_keys(a, b)
+                a, b = _with_keys(a, keys), _with_keys(b, keys)
             if a.form == b.form and len(a.parts) == len(b.parts):
-                return replace(a, parts=tuple(map(self.join, a.parts, b.parts)))
+                parts = tuple(map(self.join, a.parts, b.parts))
+                return replace(a, parts=parts, is_frozen=a.is_frozen or b.is_frozen)
         if _kind_held(a) is list and _kind_held(b) is list:
             first, second = self.repeated(a), self.repeated(b)
             return Repeated(
                 self.items().join(first.item, second.item), self.join(first.length, second.length)
             )
         if _kind_held(a) is not None:
-            cause = "the keys of a dict, or the members of a set, depend on the data"
-            refuse(cause, "Use the same keys on every path, or keep the values in an array.")
+            refuse("the members of a set depend on the data", "Keep a flag for each one in an array.")
         return None
 
     def repeated(self, contents: Template) -> Repeated:
@@ -403,7 +407,7 @@ class Meeting:
         if type(template) is Either:
             return reduce(self.join, map(self.loosened, template.members))
         if type(template) is Node:
-            return replace(template, parts=tuple(map(self.loosened, template.parts)))
+            return replace(template, parts=tuple(map(self.loosened, template.parts)), is_frozen=False)
         return template
 
 
@@ -413,9 +417,27 @@ def _kind_held(template: Template) -> Any:
     return template.form[0] if type(template) is Node and template.assemble is assemble_contents else None
 
 
-def _with_fields_of(node: Node, other: Node, *, first: bool = False) -> Node:
-    """An attribute that only one path sets is ABSENT on the other."""
-    (_, own), (_, theirs) = node.form, other.form
+def _all_keys(a: Node, b: Node) -> tuple[Known, ...]:
+    """The keys of both. For dicts, in an order that agrees with each."""
+    (kind, first), (_, second) = a.form, b.form
+    if kind is object:
+        return tuple(dict.fromkeys((*first, *second)))
+    current().has_gaps = True
+    keys, pending = [], list(second)
+    for key in first:
+        if key in pending:
+            position = pending.index(key)
+            keys += pending[:position]
+            del pending[: position + 1]
+        keys.append(key)
+    keys += pending
+    if len({key.value for key in keys}) < len(keys):
+        refuse("the order of a dict's keys depends on the data", "Set every key before the branch or loop.")
+    return tuple(keys)
+
+
+def _with_keys(node: Node, keys: tuple[Known, ...]) -> Node:
+    """An attribute or a key that only one path sets is ABSENT on the other."""
+    kind, own = node.form
     parts = dict(zip(own, node.parts, strict=True))
-    keys = tuple(dict.fromkeys((*theirs, *own) if first else (*own, *theirs)))
-    return Node(assemble_contents, (object, keys), tuple(parts.get(key, Known(ABSENT)) for key in keys))
+    return Node(assemble_contents, (kind, keys), tuple(parts.get(key, Known(ABSENT)) for key in keys))

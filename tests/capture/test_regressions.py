@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.generator.comparison import judge_function
-from tests.generator.world import LOG, STATE, TABLE
+from tests.generator.world import CONF, LOG, STATE, TABLE
 
 CASES = []
 
@@ -127,6 +127,58 @@ def bad_index_leaves_stored_objects_up_to_date(x, k):
     for i in k:
         STATE.v[0] += 1
         STATE.items.append(x[i])
+
+
+@case()
+def dict_has_a_key_on_some_paths(x, k):
+    found = {"first": x[0]}
+    for i in k:
+        if i > 2:
+            found["large"] = found.get("large", 0) + 1
+    if x[1] > 0:
+        CONF["seen"] = found.pop("large", None)
+    return found, len(found), "large" in found
+
+
+@case()
+def branches_return_dicts_with_different_keys(x):
+    if x[0] > 0:
+        return {"value": x * 2, "steps": 1}
+    return {"error": "negative", "steps": 0}
+
+
+def item_changes_on_the_path_that_does_not_append(x):
+    rows = [[1.0]]
+    if x[0] > 0:
+        rows.append([2.0])
+    else:
+        rows[0][0] = x[1]
+    return rows
+
+
+def item_changes_after_a_branch_has_picked_it(x, k):
+    rows = [[1.0 * i] for i in range(k[0] + 4)]
+    row = rows[0] if x[0] > 0 else rows[1]
+    row[0] = 9.0
+    return rows
+
+
+def item_is_returned_beside_its_list(k):
+    rows = [[i] for i in range(k[0] + 4)]
+    return rows, rows[1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        item_changes_on_the_path_that_does_not_append,
+        item_changes_after_a_branch_has_picked_it,
+        item_is_returned_beside_its_list,
+    ],
+)
+def test_an_item_that_a_list_holds_by_value_is_never_seen_to_be_a_copy(function):
+    verdict = judge_function(function)
+    assert not verdict.is_failure, verdict.details
 
 
 def test_stale_copies_are_warned_of_when_the_call_cannot_be_run_again():

@@ -67,7 +67,7 @@ STARTS = {
     "label": ["'start'"],
     "c": ["np.array(1.0)", "x[0, ...]"],
     "fn": ["abs", "lambda e: e + x[0]"],
-    "rows": ["[[0.0, 1.0], [x[0], x[1]]]", "[[0.0, 0.0]] * 2"],
+    "rows": ["[[0.0, 1.0], [x[0], x[1]]]", "[[0.0], [x[0]]]", "[[0.0, 0.0]] * 2"],
     "queue": ["deque([1.0])", "deque([x[0]], maxlen=2)"],
     "tally": ["{}", "{0: 1}"],
 }
@@ -214,7 +214,7 @@ EXPRESSIONS = {
         "core": ["abs", "float", "(lambda e: e - <num!>)", "Box(x, <num>).bump", "[abs, float][<int> % 2]"]
     },
     "maybe": {"core": ["None", "<num>", "<num>"]},
-    "text": {"core": ["'low'", "'high'", 'f"at {<num>}"', "('low' if <bool> else 'high')"]},
+    "text": {"core": ["'low'", "'high'", 'f"at {(<num>)}"', "('low' if <bool> else 'high')"]},
     "any": {
         "core": ["<vec>", "<vec>", "<num>", "<int>", "<bool>", "None", "(<vec>, <num>)"],
         "matrices": ["<mat>"],
@@ -318,7 +318,7 @@ SIMPLE_STATEMENTS = {
     "errors": [
         "if <bool> and <bool>:\n    raise ValueError('too big')",
         "if <bool> and <bool>:\n    raise KeyError(<int>)",
-        'assert <bool> or <bool>, f"got {<num>}"',
+        'assert <bool> or <bool>, f"got {(<num>)}"',
         "<vec!>[<int>] = <num>",
         "<num!> = <nums>[<index>]",
     ],
@@ -326,7 +326,7 @@ SIMPLE_STATEMENTS = {
         "print(<num>)",
         "print(<num>, <nums>, <maybe>, <pair>)",
         "print('at', <int>, <vec>)",
-        'print(f"{<num>:.2f}", <bool>)',
+        'print(f"{(<num>):.2f}", <bool>)',
     ],
     "text": ["label = <text>", "print(<text>)"],
     "helpers": ["num_helper(<vec!>, <num>, <nums!>)"],
@@ -338,6 +338,9 @@ SIMPLE_STATEMENTS = {
         "rows[0], rows[1] = rows[1], rows[0]",
         "rows.append([<num>, <num>])",
         "rows[0] = [<num>, 0.0]",
+        "rows.append(<nums!>)",
+        "<nums!> = rows[<int> % 2]",
+        "<nums!>.append(<num>)",
         "queue.append(<num>)",
         "queue.appendleft(<num>)",
         "if queue:\n    <num!> = queue.popleft()",

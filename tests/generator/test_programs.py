@@ -42,4 +42,4 @@ def test_a_difference_is_noticed(monkeypatch, wrong):
 
 def test_shrinking_keeps_only_what_the_failure_needs():
     source = "def f(x):\n    y = 1\n    if x:\n        y = g(x + 2, y)\n    return y\n"
-    assert shrink(source, lambda text: "def" in text and "2" in text) == "def f():\n    y = 2\n"
+    assert shrink(source, lambda text: "def" in text and "2" in text) == "def f(x):\n    y = 2\n"
