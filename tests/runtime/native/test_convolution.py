@@ -1,19 +1,10 @@
 """Generated convolution and pooling against the primitives' NumPy kernels."""
 
-import ctypes
-
 import numpy as np
 import pytest
 
+from dy2st import InputSpec, to_static
 from dy2st.runtime import ops
-from dy2st.runtime.backends.native.kernels.convolution import (
-    Convolution,
-    convolve,
-    input_gradient,
-    weight_gradient,
-)
-from dy2st.runtime.backends.native.kernels.pooling import max_pool
-from dy2st.runtime.backends.native.llvm import PTR, Builder, Type, load
 
 # input shape, weight shape, stride, padding, dilation
 CASES = {
@@ -29,36 +20,50 @@ CASES = {
 }
 
 
-def run(write, arrays, expected):
-    b, out = Builder(), np.full_like(expected, 77, order="C")
-    room = np.full(1 << 20, np.nan, arrays[0].dtype)
-    b.define("main", None, [PTR] * (len(arrays) + 2), lambda *pointers: write(b, *pointers), export=True)
-    library = load(b.module)
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (len(arrays) + 2))(library.address("main"))
-    function(*(array.ctypes.data for array in (*arrays, out, room)))
-    np.testing.assert_array_equal(out, expected)
+def assert_native_matches(function, *arrays, **options):
+    static = to_static(function, full_graph=True, **options)
+    for actual, expected in zip(static(*arrays), function(*arrays), strict=True):
+        np.testing.assert_array_equal(actual, expected, strict=True)
+    assert not static.entry_for(*arrays).executable.numpy_ops
+
+
+def convolution_case(case, batch=None):
+    """Small whole numbers, so that every order of summation is exact."""
+    shape, weight_shape, stride, padding, dilation = CASES[case]
+    shape = shape if batch is None else (batch, *shape[1:])
+    rng, dtype = np.random.default_rng(0), np.dtype("d" if case == "line" else "f")
+    attrs = {
+        "stride": stride,
+        "padding": padding,
+        "dilation": dilation,
+        "groups": shape[1] // weight_shape[1],
+    }
+    x, weight = (rng.integers(-5, 6, size).astype(dtype) for size in (shape, weight_shape))
+    grad = rng.integers(-5, 6, ops.conv(x, weight, **attrs).shape).astype(dtype)
+
+    def all_three(x, weight, grad):
+        by_input = ops.conv_input_grad(grad, weight, shape=shape[2:], **attrs)
+        by_weight = ops.conv_weight_grad(x, grad, window=weight_shape[2:], **attrs)
+        return ops.conv(x, weight, **attrs), by_input, by_weight
+
+    return all_three, x, weight, grad
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_convolution_and_its_gradients(case):
-    shape, weight_shape, stride, padding, dilation = CASES[case]
-    rng, dtype = np.random.default_rng(0), np.dtype("d" if case == "line" else "f")
-    groups, window = shape[1] // weight_shape[1], weight_shape[2:]
-    attrs = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
-    x, weight = (rng.integers(-5, 6, size).astype(dtype) for size in (shape, weight_shape))
-    y = ops.conv(x, weight, **attrs)
-    grad = rng.integers(-5, 6, y.shape).astype(dtype)
-    sizes = shape[0], groups, weight_shape[1], weight_shape[0] // groups, shape[2:], y.shape[2:]
-    conv = Convolution(Type.of(dtype), *sizes, window, stride, [pair[0] for pair in padding], dilation)
-    for kernel, arrays, expected in [
-        (convolve, [x, weight], y),
-        (input_gradient, [grad, weight], ops.conv_input_grad(grad, weight, shape=shape[2:], **attrs)),
-        (weight_gradient, [x, grad], ops.conv_weight_grad(x, grad, window=window, **attrs)),
-    ]:
-        run(lambda b, *p, kernel=kernel: kernel(b, conv, *p[:3], lambda _: p[3]), arrays, expected)
+    assert_native_matches(*convolution_case(case))
 
 
-@pytest.mark.parametrize("op", [ops.max_pool, ops.max_pool_argmax])
+@pytest.mark.parametrize("batch", [0, 11])
+@pytest.mark.parametrize("case", ["grouped", "pointwise"])
+def test_a_batch_known_only_at_run_time(case, batch):
+    function, x, weight, grad = convolution_case(case, batch)
+    shapes = (None, *x.shape[1:]), weight.shape, (None, *grad.shape[1:])
+    assert_native_matches(
+        function, x, weight, grad, input_spec=[InputSpec(shape, "float32") for shape in shapes]
+    )
+
+
 @pytest.mark.parametrize(
     ("shape", "window", "stride", "padding"),
     [
@@ -68,21 +73,9 @@ def test_convolution_and_its_gradients(case):
         ((1, 2, 4, 5, 6), (2, 3, 2), (1, 1, 1), ((1, 0), (2, 2), (0, 1))),
     ],
 )
-def test_max_pool_with_ties_nan_and_infinity(op, shape, window, stride, padding):
+def test_max_pool_with_ties_nan_and_infinity(shape, window, stride, padding):
     x = np.random.default_rng(0).choice(
         np.float32([-np.inf, -2, 1, np.nan]), shape, p=[0.7, 0.13, 0.12, 0.05]
     )
-    expected = op(x, window=window, stride=stride, padding=padding)
-    geometry = (
-        shape[0] * shape[1],
-        shape[2:],
-        expected.shape[2:],
-        window,
-        stride,
-        [pair[0] for pair in padding],
-    )
-
-    def write(b, source, out, _):
-        max_pool(b, Type.of(x.dtype), *geometry, source, out, positions=op is ops.max_pool_argmax)
-
-    run(write, [x], expected)
+    attrs = {"window": window, "stride": stride, "padding": padding}
+    assert_native_matches(lambda x: (ops.max_pool(x, **attrs), ops.max_pool_argmax(x, **attrs)), x)

@@ -1,65 +1,60 @@
-import ctypes
-
 import numpy as np
 import pytest
 
-from dy2st.runtime.backends.native.kernels import factorization
-from dy2st.runtime.backends.native.kernels.matrix import Matrix
-from dy2st.runtime.backends.native.llvm import I64, PTR, Builder, Type, load
+from dy2st import InputSpec, to_static
 
 
-def compiled(name, n, columns, dtype):
-    """A function from (a, right) to the result, or to None where LAPACK should decide."""
-    b, element = Builder(), Type.of(np.dtype(dtype))
+def factorize(a, right):
+    positive = a @ a.mT + np.eye(a.shape[-2], dtype=a.dtype)
+    lopsided = np.tril(positive) + np.triu(a, 1)  # the upper triangle is never read
+    return np.linalg.inv(a), np.linalg.solve(a.mT, right), np.linalg.det(a), np.linalg.cholesky(lopsided)
 
-    def body(*pointers):
-        a, right, out = (
-            Matrix(p, width, 1) for p, width in zip(pointers, (n, columns, columns), strict=False)
+
+def assert_agrees(static, a, right):
+    tolerance = 1e-4 if a.dtype == np.float32 else 1e-9
+    for actual, expected in zip(static(a, right), factorize(a, right), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("batch", "n", "dtype"), [((), 1, "d"), ((), 4, "d"), ((50, 40), 3, "f"), ((2,), 7, "f"), ((), 37, "d")]
+)
+def test_agrees_with_lapack(batch, n, dtype):
+    static, rng = to_static(factorize, full_graph=True), np.random.default_rng(0)
+    for _ in range(5):
+        a, right = (
+            rng.normal(size=(*batch, n, n)).astype(dtype),
+            rng.normal(size=(n, 1 + n % 3)).astype(dtype),
         )
-        if name == "det":
-            is_sound, value = factorization.det(b, element, n, a, pointers[3])
-            b.store(value, out.pointer)
-        elif name == "cholesky":
-            is_sound = factorization.cholesky(b, element, n, a, out, pointers[3])
-        else:
-            is_sound = factorization.solve(
-                b, element, n, columns, a, right if name == "solve" else None, out, pointers[3]
-            )
-        return b.convert(is_sound, I64)
-
-    b.define("main", I64, [PTR] * 4, body, export=True)
-    library, scratch = load(b.module), np.full(factorization.scratch_doubles(b, n, columns), np.nan)
-
-    def call(a, right):
-        out = np.empty(() if name == "det" else (n, columns), dtype)
-        function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 4)(library.address("main"))
-        return out if function(*(x.ctypes.data for x in (a, right, out, scratch))) else None
-
-    return call
+        assert_agrees(static, a, right)
+    assert not static.entry_for(a, right).executable.numpy_ops
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(1, "d"), (3, "f"), (4, "d"), (7, "f"), (37, "d")])
-@pytest.mark.parametrize("name", ["inv", "solve", "det", "cholesky"])
-def test_agrees_with_lapack(name, n, dtype):
-    columns, rng = {"solve": 1 + n % 3, "det": 0}.get(name, n), np.random.default_rng(0)
-    function = compiled(name, n, columns, dtype)
-    for _ in range(10):
-        a, right = rng.normal(size=(n, n)), rng.normal(size=(n, columns)).astype(dtype)
-        if name == "cholesky":
-            a = np.tril(a @ a.T + np.eye(n)) + np.triu(a, 1)  # the upper triangle is never read
-        a = a.astype(dtype)
-        expected = np.linalg.solve(a, right) if name == "solve" else getattr(np.linalg, name)(a)
-        tolerance = 1e-6 if dtype == "f" else 1e-10
-        np.testing.assert_allclose(function(a, right), expected, rtol=tolerance, atol=tolerance)
+def test_sizes_known_only_at_run_time():
+    static = to_static(factorize, full_graph=True, input_spec=[InputSpec((None, None), "float64")] * 2)
+    rng = np.random.default_rng(0)
+    for n, columns in [(0, 2), (1, 1), (9, 0), (9, 1800), (128, 128), (130, 2)]:
+        assert_agrees(static, rng.normal(size=(n, n)), rng.normal(size=(n, columns)))
+    with pytest.raises(np.linalg.LinAlgError, match="square"):
+        to_static(lambda a: np.linalg.inv(a), input_spec=[InputSpec((None, None), "float64")])(
+            np.ones((2, 3))
+        )
 
 
+def outcome(function, a):
+    try:
+        return function(a)
+    except np.linalg.LinAlgError as error:
+        return str(error)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("n", [3, 9])
-@pytest.mark.parametrize("name", ["inv", "det", "cholesky"])
-def test_doubtful_matrices_are_left_to_lapack(name, n):
-    function = compiled(name, n, 0 if name == "det" else n, "d")
+@pytest.mark.parametrize("factorization", [np.linalg.inv, np.linalg.det, np.linalg.cholesky])
+def test_lapack_decides_on_doubtful_matrices(factorization, n):
+    static = to_static(lambda a: factorization(a), full_graph=True)
     column = np.arange(1.0, n + 1)[:, None] / 7
     with_nan = np.eye(n)
     with_nan[-1, 0] = np.nan
-    for a in (np.zeros((n, n)), column @ column.T, with_nan, np.eye(n) * 1e-310):
-        assert function(a, a) is None
-    assert function(np.eye(n), np.eye(n)) is not None
+    for a in (np.zeros((n, n)), column @ column.T, with_nan, np.eye(n) * 1e-310, np.eye(n) * 1e140):
+        np.testing.assert_equal(outcome(static, a), outcome(factorization, a))

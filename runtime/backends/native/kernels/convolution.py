@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,9 +22,7 @@ from dy2st.runtime.backends.native.kernels.matrix import (
     ravel,
     store_every,
     unravel,
-    vector_steps,
 )
-from dy2st.runtime.backends.native.kernels.packing import pack
 from dy2st.runtime.backends.native.kernels.staging import Axis, Staging, table
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
 from dy2st.runtime.backends.native.kernels.tiles import (
@@ -36,12 +34,8 @@ from dy2st.runtime.backends.native.kernels.tiles import (
 )
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 
-# Gives room for this many elements, aligned for vectors, until the kernel ends.
-Scratch: TypeAlias = Callable[[Index], Value]
 # Maps finished lanes to what is stored: (lanes, image, channel, flat position in the image, mask).
 Epilogue: TypeAlias = Callable[[Value, Index, Index, Index, Value | None], Value]
-
-_WANTED_TASKS = 8
 
 
 @dataclass(frozen=True)
@@ -77,11 +71,51 @@ class Convolution:
             [Axis(size, self.counts[i], self.stride[i], self.reaches(i)) for i, size in enumerate(self.sizes)]
         )
 
+    def gradient_staging(self) -> tuple[Staging, list[list[tuple[int, int]]]]:
+        """For each phase of the input, also the weight and the staged gradient that its taps read."""
+        axes, phases_by_axis = [], []
+        for i, stride in enumerate(self.stride):
+            phases: list[list[tuple[int, int]]] = [[] for _ in range(stride)]
+            for tap, reach in enumerate(self.reaches(i)):
+                phases[reach % stride].append((tap, -(reach // stride)))
+            shifts = [shift for phase in phases for _, shift in phase]
+            axes.append(Axis(self.counts[i], -(-self.sizes[i] // stride), 1, shifts))
+            phases_by_axis.append(phases)
+        staging = Staging(axes)
+
+        def offsets(taps_and_shifts: Sequence[tuple[int, int]]) -> tuple[int, int]:
+            taps, shifts = zip(*taps_and_shifts, strict=True)
+            return int(np.ravel_multi_index(taps, self.window)), staging.offset(shifts)
+
+        return staging, [
+            [*map(offsets, itertools.product(*phase))] for phase in itertools.product(*phases_by_axis)
+        ]
+
     def group_weights(self, b: Builder, weight: Value, item: Index) -> Matrix:
         """Filters by channels, at the first tap. An item is one group of one image."""
         _, group = unravel(item, [self.batch, self.groups])
         start = b.offset(weight, self.element, group * (self.filters * self.channels * self.taps))
         return Matrix(start, self.channels * self.taps, self.taps)
+
+
+class Room(NamedTuple):
+    """The elements of scratch memory that a kernel needs."""
+
+    per_image: int
+    fixed: int
+
+
+def convolve_room(b: Builder, conv: Convolution) -> Room:
+    return _staged_room(b, conv, conv.input_staging(), conv.channels)
+
+
+def input_gradient_room(b: Builder, conv: Convolution) -> Room:
+    return _staged_room(b, conv, conv.gradient_staging()[0], conv.filters)
+
+
+def _staged_room(b: Builder, conv: Convolution, staging: Staging, channels: int) -> Room:
+    per_image = 0 if conv.is_pointwise else conv.groups * channels * staging.channel_size
+    return Room(per_image, b.lanes(conv.element))  # a vector may be read from the very last position
 
 
 def convolve(
@@ -90,7 +124,7 @@ def convolve(
     x: Value,
     weight: Value,
     out: Value,
-    scratch: Scratch,
+    scratch: Value,
     epilogue: Epilogue | None = None,
 ) -> None:
     def weights(item: Index) -> Matrix:
@@ -110,7 +144,7 @@ def input_gradient(
     grad: Value,
     weight: Value,
     out: Value,
-    scratch: Scratch,
+    scratch: Value,
     epilogue: Epilogue | None = None,
 ) -> None:
     """Each phase of the input is reached by some of the taps, and is a convolution of `grad` with those."""
@@ -122,21 +156,7 @@ def input_gradient(
     if conv.is_pointwise:
         product.write_pointwise(grad)
         return
-    axes, phases_by_axis = [], []
-    for i, stride in enumerate(conv.stride):
-        phases: list[list[tuple[int, int]]] = [[] for _ in range(stride)]
-        for tap, reach in enumerate(conv.reaches(i)):
-            phases[reach % stride].append((tap, -(reach // stride)))
-        shifts = [shift for phase in phases for _, shift in phase]
-        axes.append(Axis(conv.counts[i], -(-conv.sizes[i] // stride), 1, shifts))
-        phases_by_axis.append(phases)
-    staging = Staging(axes)
-
-    def offsets(taps_and_shifts: Sequence[tuple[int, int]]) -> tuple[int, int]:
-        taps, shifts = zip(*taps_and_shifts, strict=True)
-        return int(np.ravel_multi_index(taps, conv.window)), staging.offset(shifts)
-
-    taps = [[*map(offsets, itertools.product(*phase))] for phase in itertools.product(*phases_by_axis)]
+    staging, taps = conv.gradient_staging()
     product.write(staging, grad, scratch, taps, conv.stride)
 
 
@@ -179,13 +199,12 @@ class _Product:
         self,
         staging: Staging,
         source: Value,
-        scratch: Scratch,
+        staged: Value,
         phases: Sequence[Sequence[tuple[int, int]]],
         steps: Sequence[int],
     ) -> None:
         """Each phase lists its taps, and fills every `steps`-th element of the output along each axis."""
         b, element, items = self.b, self.conv.element, self.conv.batch * self.conv.groups
-        staged = scratch(staging.elements(items * self.depth))
         staging.write(b, element, items * self.depth, source, staged)
         tap_table = table(b, [tap for phase in phases for tap in phase])
         tap_bounds = table(b, [0, *itertools.accumulate(map(len, phases))])
@@ -251,92 +270,3 @@ class _Product:
                     value = block.load(b, vector, row, line * pitch + column - first)
                     value = self._finished(value, item, first_row + row, position, mask)
                     store_every(b, value, out.pointer, out.index(row, position), steps[-1], mask)
-
-
-def weight_gradient(
-    b: Builder, conv: Convolution, x: Value, grad: Value, out: Value, scratch: Scratch
-) -> None:
-    """Sums (channels x taps) by filters over positions, in a fixed number of partial sums over the batch."""
-    element, items, lanes, width = (
-        conv.element,
-        conv.batch * conv.groups,
-        b.lanes(conv.element),
-        panel_width(b, conv.element),
-    )
-    staging, positions, rows = conv.input_staging(), math.prod(conv.counts), conv.channels * conv.taps
-    padded_filters, padded_positions = (-(-size // lanes) * lanes for size in (conv.filters, positions))
-    panels, chunks = -(-conv.filters // width), -(-rows // CHUNK_ROWS)
-    parts = max(_WANTED_TASKS // (conv.groups * panels * chunks), 1)
-    sizes = [items * padded_positions * padded_filters, parts * conv.groups * rows * padded_filters]
-    flipped = Matrix(scratch(sum(sizes) + staging.elements(items * conv.channels)), padded_filters, 1)
-    partial = Matrix(b.offset(flipped.pointer, element, sizes[0]), padded_filters, 1)
-    staged = b.offset(partial.pointer, element, sizes[1])
-
-    def flip_gradient(item: Index) -> None:
-        source = Matrix(grad, positions, 1).at(b, element, item * conv.filters, 0)
-        pack(
-            b, element, source.T, positions, conv.filters, flipped.at(b, element, item * padded_positions, 0)
-        )
-
-    staging.write(b, element, items * conv.channels, x, staged)
-    parallel_range(b, items, 4 * padded_positions * padded_filters // lanes, flip_gradient)
-
-    lines = enumerate(itertools.product(*map(range, conv.counts[:-1])))
-    line_offsets = [(staging.position([*line, 0]), i * conv.counts[-1] * padded_filters) for i, line in lines]
-    tap_offsets = staging.offsets()
-    row_offsets = [c * staging.channel_size + offset for c in range(conv.channels) for offset in tap_offsets]
-
-    def write_block(index: Index) -> None:
-        part, group, panel, chunk = unravel(index, [parts, conv.groups, panels, chunks])
-        first_row, first_column = chunk * CHUNK_ROWS, panel * width
-        taps = Taps(
-            table(b, line_offsets), len(line_offsets), b.offset(table(b, row_offsets), I64, first_row)
-        )
-        target = partial.at(b, element, (part * conv.groups + group) * rows + first_row, first_column)
-        count, first_image = block_length(b, rows, first_row, CHUNK_ROWS), part * conv.batch // parts
-
-        def multiply(columns: Index) -> None:
-            for row in b.range(0, count):
-                b.zero_bytes(target.at(b, element, row, 0).pointer, columns * element.size)
-            for image in b.range(first_image, (part + 1) * conv.batch // parts):
-                item = image * conv.groups + group
-                left = Matrix(b.offset(staged, element, item * conv.channels * staging.channel_size), 0, 1)
-                right = flipped.at(b, element, item * padded_positions, first_column)
-                multiply_panel(
-                    b,
-                    element,
-                    count,
-                    columns,
-                    conv.counts[-1],
-                    left,
-                    right,
-                    target,
-                    all_rows=rows,
-                    accumulate=1,
-                    taps=taps,
-                )
-
-        with_panel_columns(b, padded_filters, first_column, width, multiply)
-
-    cycles = (
-        ceil_div(conv.batch, parts)
-        * positions
-        * min(rows, CHUNK_ROWS)
-        * min(padded_filters, width)
-        // lanes
-        // 2
-    )
-    parallel_range(b, parts * conv.groups * panels * chunks, cycles, write_block)
-
-    def add_parts(index: Index) -> None:
-        group, row = unravel(index, [conv.groups, rows])
-        target = Matrix(b.offset(out, element, group * conv.filters * rows), 1, rows)
-        for column, mask in vector_steps(b, conv.filters, lanes):
-            total = b.variable(b.const(element.vector(lanes), 0))
-            for part in b.range(0, parts):
-                total.set(
-                    total.get() + partial.load(b, total.type, part * conv.groups * rows + index, column)
-                )
-            target.store(b, total.get(), row, column, mask)
-
-    parallel_range(b, conv.groups * rows, 2 * padded_filters, add_parts)

@@ -10,16 +10,36 @@ import math
 
 from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, ceil_div, vector_steps
 from dy2st.runtime.backends.native.kernels.shared import shared_function
-from dy2st.runtime.backends.native.llvm import BOOL, F64, I64, PTR, Builder, Index, Operand, Type, Value
+from dy2st.runtime.backends.native.llvm import (
+    BOOL,
+    F64,
+    I64,
+    PTR,
+    Builder,
+    Condition,
+    Index,
+    Operand,
+    Type,
+    Value,
+)
 
-LARGEST = 128  # beyond this, LAPACK's blocking wins
+_LARGEST = 128  # beyond this, LAPACK's blocking wins
+_MOST_DOUBLES = 2 * (_LARGEST + 8) ** 2  # enough for all that `fits`
 _UNROLLED = 6
 _CANCELLED = 1e-13  # a pivot this small beside its column may be zero under other rounding
 
 
-def scratch_doubles(b: Builder, n: Index, columns: Index) -> Index:
-    """The room that these kernels need for `columns` right-hand sides."""
-    return 0 if _is_tiny(n, columns) else (n + 1) * (_padded(b, n) + _padded(b, columns))
+def fits(n: Index, columns: Index) -> Condition:
+    """Whether these kernels take a matrix of side n with this many right-hand sides."""
+    return (n <= _LARGEST) & (n * columns <= _LARGEST**2)
+
+
+def _workspace(b: Builder, n: Index, columns: Index) -> Value:
+    """Zeroed rows for the matrix beside its right-hand sides, and one more."""
+    size = (n + 1) * (_padded(b, n) + _padded(b, columns))
+    pointer = b.alloca(F64, size if isinstance(size, int) else _MOST_DOUBLES, align=64)
+    b.zero_bytes(pointer, size * F64.size)
+    return pointer
 
 
 def solve(
@@ -30,28 +50,26 @@ def solve(
     a: Matrix,
     right: Matrix | None,
     out: Matrix,
-    scratch: Value,
 ) -> Value:
     """`out = inv(a) @ right`, where None stands for the identity."""
-    return _eliminate(b, element, n, columns, a, right, out, scratch)[0]
+    return _eliminate(b, element, n, columns, a, right, out)[0]
 
 
-def det(b: Builder, element: Type, n: Index, a: Matrix, scratch: Value) -> tuple[Value, Value]:
+def det(b: Builder, element: Type, n: Index, a: Matrix) -> tuple[Value, Value]:
     """The condition, and the determinant."""
-    is_sound, product = _eliminate(b, element, n, 0, a, None, a, scratch)
+    is_sound, product = _eliminate(b, element, n, 0, a, None, a)
     is_in_range = b.intrinsic("fabs", product) < math.inf  # NumPy sums logarithms, so it overflows later
     return is_sound & is_in_range, b.convert(product, element)
 
 
-def cholesky(b: Builder, element: Type, n: Index, a: Matrix, out: Matrix, scratch: Value) -> Value:
+def cholesky(b: Builder, element: Type, n: Index, a: Matrix, out: Matrix) -> Value:
     """The lower factor, from the lower triangle of `a`."""
     if at_most(n, _UNROLLED):
         return _tiny_cholesky(b, element, n, a, out)
-    work = Matrix(scratch, _padded(b, n), 1)
-    b.zero_bytes(scratch, n * work.row_stride * F64.size)
+    work = Matrix(_workspace(b, n, 0), _padded(b, n), 1)
     _copy(b, n, n, element, a.T, F64, work)
     is_sound = b.alloca(BOOL)
-    b.call(shared_function(b, _cholesky, [], [I64, PTR, PTR]), n, scratch, is_sound)
+    b.call(shared_function(b, _cholesky, [], [I64, PTR, PTR]), n, work.pointer, is_sound)
     for i in b.range(0, n):
         for j in b.range(0, n):
             out.store(b, b.convert(b.select(j <= i, work.load(b, F64, j, i), 0), element), i, j)
@@ -93,13 +111,11 @@ def _eliminate(
     a: Matrix,
     right: Matrix | None,
     out: Matrix,
-    scratch: Value,
 ) -> tuple[Value, Value]:
     if isinstance(n, int) and isinstance(columns, int) and _is_tiny(n, columns):
         return _tiny_eliminate(b, element, n, columns, a, right, out)
-    work = Matrix(scratch, _padded(b, n) + _padded(b, columns), 1)
+    work = Matrix(_workspace(b, n, columns), _padded(b, n) + _padded(b, columns), 1)
     sides = work.at(b, F64, 0, _padded(b, n))
-    b.zero_bytes(scratch, (n + 1) * work.row_stride * F64.size)
     _copy(b, n, n, element, a, F64, work)
     if right is not None:
         _copy(b, n, columns, element, right, F64, sides)
@@ -108,7 +124,7 @@ def _eliminate(
             sides.store(b, b.const(F64, 1), i, i)
     is_sound, product = b.alloca(BOOL), b.alloca(F64)
     function = shared_function(b, _eliminate_in_place, [], [I64, I64, PTR, PTR, PTR])
-    b.call(function, n, work.row_stride, scratch, is_sound, product)
+    b.call(function, n, work.row_stride, work.pointer, is_sound, product)
     _copy(b, n, columns, F64, sides, element, out)
     return b.load(BOOL, is_sound), b.load(F64, product)
 

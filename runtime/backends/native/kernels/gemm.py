@@ -62,7 +62,7 @@ def gemm(
     """`out = left @ right` for the operands of each item of a batch."""
     lanes, width = b.lanes(element), panel_width(b, element)
     panels = ceil_div(n, width)
-    task_rows = _task_rows(m, panels * batch)
+    task_rows = _task_rows(m, panels * batch if isinstance(batch, int) else panels)
     row_blocks = ceil_div(m, task_rows)
 
     def write_task(task: Index) -> None:

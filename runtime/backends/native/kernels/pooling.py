@@ -9,6 +9,7 @@ from dy2st.runtime.backends.native.kernels.matrix import load_every, ravel, unra
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
 from dy2st.runtime.backends.native.llvm import I32, I64, Builder, Index, Type, Value
 
+MOST_POSITIONS = 1 << 30  # in one plane, whose positions are held in 32 bits
 _MOST_UNROLLED_TAPS = 3
 
 

@@ -74,10 +74,6 @@ class Staging:
         """Of all the taps, in C order."""
         return [self.offset(taps) for taps in itertools.product(*(axis.taps for axis in self.axes))]
 
-    def elements(self, channels: Index) -> Index:
-        """The room needed. A vector may be read from the very last position."""
-        return channels * self.channel_size + 16
-
     def write(self, b: Builder, element: Type, channels: Index, source: Value, staged: Value) -> None:
         """Copy contiguous `source` to `staged`."""
         vector, sizes = element.vector(b.lanes(element)), [axis.size for axis in self.axes]

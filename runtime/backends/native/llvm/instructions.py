@@ -123,13 +123,17 @@ class Instructions:
             opcode = f"icmp s{relation}" if x.type.kind == "i" else f"icmp u{relation}"
         return self.emit(BOOL.vector(x.type.lanes), f"{opcode} {self.typed(x)}, {self.ref(y)}")
 
-    def select(self, condition: Condition, if_true: Operand, if_false: Operand) -> Value:
+    def select(
+        self, condition: Condition, if_true: Operand, if_false: Operand, *, unpredictable: bool = False
+    ) -> Value:
+        """`unpredictable` keeps LLVM from turning the choice into a branch."""
         x, y = self.unify(if_true, if_false)
         if not isinstance(condition, Value):
             return x if condition else y
         if condition.type.lanes > x.type.lanes:
             x, y = self.splat(x, condition.type.lanes), self.splat(y, condition.type.lanes)
-        return self.emit(x.type, f"select {self.typed(condition)}, {self.typed(x)}, {self.typed(y)}")
+        hint = ", !unpredictable !{}" if unpredictable else ""
+        return self.emit(x.type, f"select {self.typed(condition)}, {self.typed(x)}, {self.typed(y)}{hint}")
 
     def intrinsic(self, name: str, *operands: Operand) -> Value:
         """Call an intrinsic whose operands and result share one type, such as "sqrt" or "smax"."""

@@ -11,10 +11,6 @@ if TYPE_CHECKING:
     from dy2st.runtime.backends.native.llvm.instructions import Instructions
     from dy2st.runtime.backends.native.llvm.module import Body
 
-Operand: TypeAlias = "Value | float"
-Index: TypeAlias = "Value | int"  # an I64, or a number known while compiling
-Condition: TypeAlias = "Value | bool"
-
 
 def _forward(operator: str) -> Callable[[Value, Operand], Value]:
     def method(self: Value, other: Operand) -> Value:
@@ -83,3 +79,8 @@ class Value:
 
     def __repr__(self) -> str:
         return f"<{self.type!r} {self.name}>"
+
+
+Operand: TypeAlias = Value | float
+Index: TypeAlias = Value | int  # an I64, or a number known while compiling
+Condition: TypeAlias = Value | bool
