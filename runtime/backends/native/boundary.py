@@ -1,0 +1,111 @@
+"""Cross between Python's objects and the arrays of generated code.
+
+Inside native code a list is an array too: its items stacked, or packed by `support.ragged` if they may
+differ in size.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dy2st.runtime import ir
+from dy2st.runtime.backends.native.arrays import Array, Buffer, Uniform, carrier
+from dy2st.runtime.backends.native.kernels import lanes
+from dy2st.runtime.backends.native.llvm import I8, I64, PTR, Value
+from dy2st.runtime.backends.native.memory import is_tiny
+from dy2st.runtime.backends.native.sizes import LARGEST_SIZE, evaluate
+from dy2st.runtime.backends.native.support import objects, ragged
+from dy2st.runtime.backends.native.workspace import Workspace
+
+
+def is_ragged(type: ir.Type) -> bool:
+    return isinstance(type, ir.ListType) and None in type.item.shape
+
+
+def stored_type(type: ir.Type) -> ir.ArrayType:
+    if isinstance(type, ir.ArrayType):
+        return type
+    if is_ragged(type):
+        return ir.ArrayType((None,), ir.INDEX.dtype)
+    return ir.ArrayType((None, *type.item.shape), type.item.dtype)
+
+
+def to_array(given: Any, type: ir.Type) -> np.ndarray[Any, Any]:
+    """What native code takes for `given`. Raises TypeError unless that is of this type."""
+    if isinstance(type, ir.ListType):
+        items = [to_array(item, type.item) for item in given]
+        if is_ragged(type):
+            return ragged.pack(items)
+        return np.array(items, type.item.dtype).reshape(len(items), *type.item.shape)
+    array = np.asarray(given, order="C")
+    if array.dtype != type.dtype or array.shape != type.shape:
+        found = ir.ArrayType(array.shape, array.dtype)
+        if not ir.accepts(type, found) or max(array.shape) > LARGEST_SIZE:
+            raise TypeError(f"expected {type}, got {found}")
+    return array if array.flags.aligned else array.copy()
+
+
+def from_array(array: Any, type: ir.Type) -> Any:
+    if not isinstance(type, ir.ListType):
+        return array
+    items = ragged.unpack(array, type.item) if is_ragged(type) else array
+    return [item.copy() for item in items] if type.item.shape else list(items)
+
+
+def constant_scalar(cx: Workspace, number: np.ndarray[Any, Any]) -> Array:
+    bits = number.view(carrier(number.dtype))[()]
+    if number.dtype == ir.INDEX.dtype:
+        return Array.of_size(int(bits))
+    return Array((), Uniform(number.dtype, lanes.constant(cx.b, bits, bits.dtype)))
+
+
+def constant_array(cx: Workspace, data: np.ndarray[Any, Any]) -> Array:
+    """Tiny constants go into the code, where LLVM can fold them. Others are read where they are."""
+    first = data.flat[:1] if data.size else np.zeros(1, data.dtype)
+    elements = data.reshape(-1).view(f"V{data.itemsize}")
+    if np.array_equal(elements[:1], elements[-1:]) and (elements == elements[:1]).all():
+        return constant_scalar(cx, first.reshape(())).repeated(data.shape)
+    if is_tiny(data.nbytes):
+        return Array.at(cx.b.data(data.tobytes()), Buffer(is_owned=False), data.shape, data.dtype)
+    return read_ndarray(cx, cx.frame.object(data), ir.ArrayType(data.shape, data.dtype))
+
+
+def read_ndarray(cx: Workspace, ndarray: Value, type: ir.ArrayType) -> Array:
+    """Borrow an ndarray that is known to be C-ordered and of this type."""
+    b = cx.b
+    shape = [
+        cx.facts.unknown(b.load(I64, b.load(PTR, ndarray, objects.DIMENSIONS), axis), 0, LARGEST_SIZE)
+        if size is None
+        else size
+        for axis, size in enumerate(type.shape)
+    ]
+    buffer = Buffer(is_owned=False)
+    array = Array.at(b.load(PTR, ndarray, objects.DATA), buffer, tuple(shape), type.dtype)
+    buffer.ndarray = array, ndarray
+    return array
+
+
+def new_scalar(cx: Workspace, value: ir.Value) -> Value:
+    """A new NumPy scalar, or null."""
+    b, cell = cx.b, cx.b.alloca(I8, 16, align=16)
+    lanes.store_lanes(b, cx.scalar(value), cell)
+    return objects.call_numpy(b, "PyArray_Scalar", PTR, cell, cx.frame.object(value.dtype), b.const(PTR, 0))
+
+
+def new_ndarray(cx: Workspace, array: Array, *, is_writeable: bool) -> Value:
+    """A new ndarray that shares the heap block which `array` fills, or null."""
+    frame = cx.frame
+    shape = frame.integers([evaluate(cx.b, size) for size in array.shape])
+    flags, handler = objects.WRITEABLE if is_writeable else 0, frame.object(objects.memory_handler())
+    return objects.wrap_block(
+        cx.b, array.load.pointer, frame.object(array.dtype), array.ndim, shape, flags, handler
+    )
+
+
+def new_tuple(cx: Workspace, length: int) -> Value:
+    """A tuple to be filled at once. The frame holds it, so that it is freed on an error."""
+    items = cx.b.call_external("PyTuple_New", PTR, cx.b.const(I64, length))
+    cx.frame.held_tuple.set(items)
+    return cx.frame.checked(items)

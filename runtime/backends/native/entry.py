@@ -1,0 +1,132 @@
+"""The one function of a compiled program: it takes Python's arguments and returns a tuple."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dy2st.runtime import ir
+from dy2st.runtime.backends.native import boundary
+from dy2st.runtime.backends.native.arrays import Array, Buffer
+from dy2st.runtime.backends.native.builder import ProgramBuilder
+from dy2st.runtime.backends.native.frame import Frame
+from dy2st.runtime.backends.native.llvm import I64, PTR, Library, Target, Value
+from dy2st.runtime.backends.native.llvm.module import Module
+from dy2st.runtime.backends.native.lowering import Lowering
+from dy2st.runtime.backends.native.lowerings import default_rule
+from dy2st.runtime.backends.native.sizes import Size
+from dy2st.runtime.backends.native.support import arguments, objects
+
+_NAME = "run"
+_METH_FASTCALL = 0x80
+
+
+@dataclass
+class Generated:
+    module: Module
+    # What the code expects to find in the tuple that is its first argument.
+    objects: list[object]
+    numpy_ops: list[ir.Op]
+
+    def as_builtin(self, library: Library) -> Callable[..., Any]:
+        """A builtin function that calls the loaded code, and keeps alive all that this needs."""
+        name = np.frombuffer(_NAME.encode() + b"\0", np.uint8)
+        # A PyMethodDef. It is read while the function is destroyed, so it must be in an object that the
+        # garbage collector never clears.
+        definition = np.array([name.ctypes.data, library.address(_NAME), _METH_FASTCALL, 0], np.uint64)
+        parameters = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p
+        create = objects.python_function("PyCMethod_New", ctypes.py_object, *parameters)
+        function: Callable[..., Any] = create(
+            definition.ctypes.data, (*self.objects, library, definition, name), None, None
+        )
+        return function
+
+
+def generate(program: ir.Program, target: Target | None = None) -> Generated:
+    b = ProgramBuilder(target)
+    generated = Generated(b.module, [], [])
+
+    def write(known: Value, given: Value, count: Value) -> Value:
+        cx = Lowering(Frame(b, known), program, default_rule)
+        outputs = b.variable(b.const(PTR, 0))
+        inputs = _read_inputs(cx, program, given, count)
+        _bind_constants(cx, program)
+        with cx.block(program.block, inputs) as holders:
+            outputs.set(_pack_outputs(cx, holders))
+        leaving = b.label("leave")
+        b.jump(leaving)
+        b.place(cx.frame.failure)
+        objects.discard(b, cx.frame.held_tuple.get())
+        b.place(leaving)
+        cx.memory.release_all()
+        cx.frame.finish()
+        generated.objects, generated.numpy_ops = cx.frame.objects, list(cx.numpy.ops)
+        return outputs.get()
+
+    b.define(_NAME, PTR, [PTR, PTR, I64], write, export=True)
+    return generated
+
+
+def _read_inputs(cx: Lowering, program: ir.Program, given: Value, count: Value) -> dict[ir.Value, Array]:
+    b, expected = cx.b, len(program.inputs)
+
+    def wrong_count(found: int) -> Exception:
+        return TypeError(f"the program takes {expected} inputs, but got {found}")
+
+    def refuse_unless(answer: Value) -> None:
+        with b.if_(answer.eq(0), likely=False):
+            b.ret(objects.retain(b, cx.frame.object(NotImplemented)))
+
+    def table(numbers: Sequence[Size]) -> Value:
+        return b.data(np.array([*numbers, 0], np.int64).tobytes())
+
+    cx.fail_unless(count.eq(expected), wrong_count, cx.facts.unknown(count))
+    types = [boundary.stored_type(value.type) for value in program.inputs]
+    written = [place for place, value in enumerate(program.inputs) if value in cx.usage.pinned]
+    entries = [
+        word
+        for value, type in zip(program.inputs, types, strict=True)
+        for word in arguments.describe(type, value in cx.usage.pinned, cx.frame.place_of)
+    ]
+    found = b.alloca(I64, max(expected, 1) * arguments.FOUND_WORDS)
+    refuse_unless(arguments.read_arguments(b, given, expected, table(entries), cx.frame.known, found))
+    if written:
+        refuse_unless(arguments.are_apart(b, found, expected, table(written), len(written)))
+
+    inputs = {}
+    for place, (value, type) in enumerate(zip(program.inputs, types, strict=True)):
+        if type.shape:
+            inputs[value] = boundary.read_ndarray(cx, b.load(PTR, given, place), type)
+        else:
+            pointer = b.load(PTR, found, place * arguments.FOUND_WORDS)
+            inputs[value] = Array.at(pointer, Buffer(is_owned=False), (), type.dtype)
+        if value in cx.usage.pinned:
+            cx.outside[value] = inputs[value]
+            cx.visible.update(inputs[value].load.buffers)
+    return inputs
+
+
+def _bind_constants(cx: Lowering, program: ir.Program) -> None:
+    used = [value for op in program.block.walk() for block in op.blocks for value in block.yields]
+    used += [value for op in program.block.walk() for value in op.operands]
+    for value in dict.fromkeys([*used, *program.outputs]):
+        if value.constant is not None:
+            cx.bind(value, boundary.constant_array(cx, value.constant))
+
+
+def _pack_outputs(cx: Lowering, holders: Sequence[ir.Value]) -> Value:
+    """Results are computed in heap blocks, which their ndarrays then take over."""
+    arrays = {holder: cx.claim(holder, on_heap=True) for holder in holders if cx.array(holder).shape}
+    cx.flush()
+    outputs = boundary.new_tuple(cx, len(holders))
+    for place, holder in enumerate(holders):
+        if holder in arrays:
+            item = boundary.new_ndarray(cx, arrays[holder], is_writeable=True)
+        else:
+            item = boundary.new_scalar(cx, holder)
+        objects.set_tuple_item(cx.b, outputs, place, cx.frame.checked(item))
+    return outputs

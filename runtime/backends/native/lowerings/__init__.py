@@ -1,0 +1,29 @@
+"""The rules that turn ops into arrays and loops. Importing a module here registers its rules."""
+
+from dy2st.runtime.backends.native.kernels import rules
+from dy2st.runtime.backends.native.lowerings import (
+    branches,
+    indexing,
+    integers,
+    linalg,
+    lists,
+    loops,
+    reductions,
+    shapes,
+    updates,
+)
+from dy2st.runtime.backends.native.lowerings.elementwise import default_rule
+
+__all__ = [
+    "branches",
+    "default_rule",
+    "indexing",
+    "integers",
+    "linalg",
+    "lists",
+    "loops",
+    "reductions",
+    "rules",
+    "shapes",
+    "updates",
+]

@@ -1,0 +1,63 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dy2st.runtime import ir, ops
+from dy2st.runtime.backends.native.arrays import Array
+from dy2st.runtime.backends.native.kernels.elementwise import is_supported
+from dy2st.runtime.backends.native.kernels.matmul import Matrix, matmul, numpy_is_faster
+from dy2st.runtime.backends.native.lowering import Lowering, lowers
+from dy2st.runtime.backends.native.lowerings.broadcasting import common_shape, stretched
+from dy2st.runtime.backends.native.lowerings.elementwise import apply
+from dy2st.runtime.backends.native.lowerings.reductions import fold
+from dy2st.runtime.backends.native.sizes import Size, evaluate
+
+
+def matrices(cx: Lowering, *arrays: Array) -> Iterator[list[Matrix]]:
+    """Loops over the leading axes that these stored arrays share. Yields the last two axes of each."""
+    b = cx.b
+    if arrays[0].ndim == 2:
+        yield [Matrix(cx.address(array), *(evaluate(b, s) for s in array.load.strides)) for array in arrays]
+        return
+    for index in b.range(0, evaluate(b, arrays[0].shape[0])):
+        position = cx.facts.unknown(index, 0)
+        yield from matrices(cx, *(array.row(position) for array in arrays))
+
+
+def _inner_size(cx: Lowering, op: ir.Op) -> Size:
+    left, right = (cx.array(operand).shape for operand in op.operands)
+    sizes = left[-1], right[-2 if len(right) > 1 else 0]
+    cx.require_as_kernel(cx.facts.equal(*sizes), op)
+    return min(sizes, key=lambda size: not isinstance(size, int))
+
+
+@lowers(ops.matmul)
+def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
+    dtype = op.result.dtype
+    if not is_supported(dtype):
+        return None
+    k = _inner_size(cx, op)
+    if not op.result.ndim:  # a dot product fuses like any other sum
+        factors = [cx.array(operand).arranged((k,), [0]).node for operand in op.operands]
+        return fold(cx, Array((k,), apply(ops.multiply, dtype, *factors)), "add", [0])
+    left, right = (cx.stored(operand) for operand in op.operands)
+    own_shape = left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
+    if left.ndim == 1:
+        left = left.arranged((1, k), [None, 0])
+    if right.ndim == 1:
+        right = right.arranged((k, 1), [0, None])
+    batch = common_shape(cx, op, [left.shape[:-2], right.shape[:-2]])
+    m, n = left.shape[-2], right.shape[-1]
+    if numpy_is_faster(dtype, *(size if isinstance(size, int) else None for size in (m, n, k))):
+        return None
+    out = cx.allocate((*batch, m, n), dtype)
+    left, right = (stretched(cx, array, batch + array.shape[-2:]) for array in (left, right))
+
+    def write() -> None:
+        for operands in matrices(cx, left, right, out):
+            matmul(cx.b, dtype, *(evaluate(cx.b, size) for size in (m, n, k)), *operands)
+
+    cx.run_kernel(out.size * k, write)
+    return out.with_contiguous_shape(batch + own_shape)

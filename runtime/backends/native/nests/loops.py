@@ -1,0 +1,215 @@
+"""Write the loops of one stage: kept axes outside, folded ones inside, and one of them in vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from dy2st.runtime.backends.native.arrays import Node
+from dy2st.runtime.backends.native.facts import all_of
+from dy2st.runtime.backends.native.llvm import Builder, Index
+from dy2st.runtime.backends.native.nests.folds import Accumulator, is_rounded_sum
+from dy2st.runtime.backends.native.nests.plan import Plan, is_tiny, plan
+from dy2st.runtime.backends.native.nests.points import Point
+from dy2st.runtime.backends.native.nests.statements import Stage
+from dy2st.runtime.backends.native.sizes import atoms_of, evaluate, interval, unstretched
+
+# Budgets, in instructions, for the copies that unrolling makes.
+_UNROLLED, _UNROLLED_TINY = 64, 400
+_MOST_UNROLLED_TRIPS = 4
+# A longer body is written once, with a mask, where masks cost nothing.
+_LONG_BODY = 24
+# Independent accumulators that hide the latency of a fold.
+_CHAINS = 4
+# How many values a lane adds up before its sum moves to the second level, by the width of the floats.
+_BLOCK_STEPS = {4: 64, 8: 512}
+
+
+def write_stage(b: Builder, stage: Stage) -> None:
+    """Where a size of 1 might be broadcast at run time, a plain version of the loops covers that."""
+    strides = [stride for leaf in stage.leaves for stride in leaf.strides]
+    stretches = dict.fromkeys(atom for stride in strides for atom in atoms_of(stride) if atom.is_stretch)
+    if not stretches:
+        stage = stage.collapsed()
+        _Loops(b, stage, plan(stage, b.target)).write()
+        return
+    with b.if_(all_of(atom.value.eq(1) for atom in stretches), likely=True):
+        write_stage(b, usual_case(stage))
+    with b.else_():
+        _Loops(b, stage, Plan()).write()
+
+
+def usual_case(stage: Stage) -> Stage:
+    if all(isinstance(stride, int) for leaf in stage.leaves for stride in leaf.strides):
+        return stage
+    return stage.view(stage.shape, lambda at, strides: (at, [unstretched(stride) for stride in strides]))
+
+
+class _Loops:
+    def __init__(self, b: Builder, stage: Stage, chosen: Plan) -> None:
+        self.b, self.stage, self.plan = b, stage, chosen
+        self._folds_lanes = chosen.axis in stage.folded
+        spread = [axis for axis, _ in chosen.spread]
+        order = [axis for axis in range(len(stage.shape)) if axis not in spread] + spread[:1]
+        self._kept = [axis for axis in order if axis not in stage.folded]
+        self._folded = [axis for axis in order if axis in stage.folded]
+        self._chains = self._count_chains()
+        self._unrolled = self._choose_unrolled()
+        self._blocked_axis, self._block_length = self._choose_blocks()
+
+    def _extent(self, axis: int) -> int:
+        return self.plan.spread[0][1] if axis == self.plan.axis else 1
+
+    def _most_steps(self, axis: int) -> int:
+        return -(-max(interval(self.stage.shape[axis])[1], 0) // self._extent(axis))
+
+    def _count_chains(self) -> int:
+        stage, axis = self.stage, self.plan.axis
+        if axis is None or not stage.folded or stage.instructions > _LONG_BODY:
+            return 1
+        chains = max(_CHAINS // len(stage.folds), 2) if stage.instructions <= _LONG_BODY // 2 else 2
+        if self._folds_lanes:
+            return chains if self._most_steps(axis) >= 2 * chains else 1
+        is_long = any(self._most_steps(folded) > _MOST_UNROLLED_TRIPS for folded in stage.folded)
+        return max(min(chains, self._most_steps(axis)), 1) if is_long else 1
+
+    def _choose_unrolled(self) -> set[int]:
+        tiny, unrolled = is_tiny(self.stage), set()
+        instructions = self.stage.instructions
+        for axis in reversed(self._kept + self._folded):
+            steps = self._most_steps(axis)
+            instructions *= steps
+            fits = instructions <= (_UNROLLED_TINY if tiny else _UNROLLED)
+            is_short = tiny or steps <= _MOST_UNROLLED_TRIPS
+            if not (isinstance(self.stage.shape[axis], int) and fits and is_short):
+                break
+            unrolled.add(axis)
+        return unrolled
+
+    def _choose_blocks(self) -> tuple[int | None, int]:
+        sums = [s.value.dtype for s in self.stage.folds if is_rounded_sum(s)]
+        steps_left = min((_BLOCK_STEPS[4 if dtype.char in "fF" else 8] for dtype in sums), default=0)
+        for axis in reversed(self._folded if sums else ()):
+            chains = self._chains if axis == self.plan.axis else 1
+            steps = max(-(-self._most_steps(axis) // chains), 1)
+            if steps > 2 * steps_left:
+                return axis, steps_left * chains * self._extent(axis)
+            steps_left = max(steps_left // steps, 1)
+        return None, 0
+
+    def write(self) -> None:
+        if any(self.stage.shape[axis] == 0 for axis in self._kept):
+            return
+        for points in self._walk(self._kept, [Point(self.b)], self._folded, lambda: None):
+            self._write_folded_loops(points)
+
+    def _write_folded_loops(self, points: list[Point]) -> None:
+        b, folds, is_blocked = self.b, self.stage.folds, self._blocked_axis is not None
+        count = self._chains if self._folds_lanes else len(points)
+        chains = [
+            [Accumulator(b, s, self.plan.lanes, is_blocked=is_blocked) for s in folds] for _ in range(count)
+        ]
+
+        def spill() -> None:
+            for accumulators in chains:
+                for accumulator in accumulators:
+                    accumulator.spill()
+
+        for inner_points in self._walk(self._folded, points, [], spill):
+            for point, accumulators in zip(inner_points, chains, strict=False):
+                self._write_body(point, iter(accumulators))
+        for place, statement in enumerate(folds):
+            first, *others = accumulators = [chain[place] for chain in chains]
+            if self._folds_lanes:
+                points[0].store(statement.target, first.result(others, across_lanes=True))
+            elif not statement.is_scan:
+                for point, accumulator in zip(points, accumulators, strict=True):
+                    point.store(statement.target, accumulator.result())
+
+    def _write_body(self, point: Point, accumulators: Iterator[Accumulator]) -> None:
+        for statement in self.stage.statements:
+            if statement.fold:
+                accumulator = next(accumulators)
+                accumulator.add(point)
+                if statement.is_scan:
+                    point.store(statement.target, accumulator.result())
+                continue
+            value = point.value(statement.value)
+            if not statement.is_forwarded_only:
+                point.store(statement.target, value)
+            point.known[statement.target] = value
+
+    def _walk(
+        self, axes: Sequence[int], points: list[Point], further: Sequence[int], spill: Callable[[], None]
+    ) -> Iterator[list[Point]]:
+        """Loops over `axes`. The caller writes their body once for each list of points that this yields."""
+        if not axes:
+            yield points
+            return
+        axis, *inner = axes
+        self._hoist(points, [*axes, *further])
+        size = evaluate(self.b, self.stage.shape[axis])
+        if axis != self._blocked_axis:
+            for stepped in self._steps(axis, points, 0, size):
+                yield from self._walk(inner, stepped, further, spill)
+            return
+        for start in self.b.range(0, size, self._block_length):
+            for stepped in self._steps(axis, points, start, self.b.min(start + self._block_length, size)):
+                yield from self._walk(inner, stepped, further, spill)
+            spill()
+
+    def _steps(self, axis: int, points: list[Point], start: Index, stop: Index) -> Iterator[list[Point]]:
+        b, unroll = self.b, axis in self._unrolled
+        if axis != self.plan.axis:
+            for index in b.range(start, stop, unroll=unroll):
+                yield [point.at(axis, index) for point in points]
+            return
+        (point,), extent, size = points, self._extent(axis), self.stage.shape[axis]
+
+        def vector(index: Index, count: Index | None = None) -> Point:
+            indices = {**point.indices, **{other: 0 for other, _ in self.plan.spread}, axis: index}
+            return replace(
+                point, indices=indices, spread=self.plan.spread, count=count, known=dict(point.known)
+            )
+
+        def whole_steps_end(step: int) -> Index:
+            return stop if isinstance(size, int) and size % step == 0 else stop - _modulo(stop, step)
+
+        is_even = isinstance(size, int) and size % extent == 0
+        is_compact = not is_even and b.target.has_avx512 and not unroll
+        if self._chains > 1:
+            end = whole_steps_end(extent * self._chains)
+            for index in b.range(start, end, extent * self._chains, unroll=unroll):
+                yield [vector(index + chain * extent) for chain in range(self._chains)]
+            if end is stop:
+                return
+            start = end
+        if is_compact and (
+            self._chains > 1 or self.stage.instructions > _LONG_BODY or self._most_steps(axis) <= 2
+        ):
+            for index in b.range(start, stop, extent):
+                left = b.min(stop - index, extent)
+                yield [vector(index, None if left == extent else left)]
+            return
+        end = whole_steps_end(extent)
+        for index in b.range(start, end, extent, unroll=unroll):
+            yield [vector(index)]
+        if not is_even:
+            with b.if_(end < stop):
+                yield [vector(end, size % extent if isinstance(size, int) else stop - end)]
+
+    def _hoist(self, points: Sequence[Point], loops: Sequence[int]) -> None:
+        """Evaluate what these loops do not change. LLVM cannot tell that the stores leave it alone."""
+        if self.plan.axis in loops:
+            loops = [*loops, *(axis for axis, _ in self.plan.spread)]
+        for node in self.stage.nodes:
+            if node not in points[0].known and self._is_invariant(node, loops):
+                for point in points:
+                    point.value(node)
+
+    def _is_invariant(self, node: Node, loops: Sequence[int]) -> bool:
+        return not any(map(node.varies_along, loops)) and self.stage.written.isdisjoint(node.buffers_read)
+
+
+def _modulo(size: Index, step: int) -> Index:
+    return size & (step - 1) if step & (step - 1) == 0 else size % step

@@ -1,0 +1,82 @@
+"""A group of routines that is compiled when a program first needs one of them."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from dy2st.runtime.backends.native.llvm import Builder, Function, Library, Operand, Target, Type, Value, load
+from dy2st.runtime.backends.native.llvm.module import Module
+
+T = TypeVar("T")
+Write = Callable[..., Operand | None]
+
+
+def immortal(held: T) -> T:
+    """Arrays that a program returned may outlive every module at shutdown, and still need this."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(held))
+    return held
+
+
+class _LibraryBuilder(Builder):
+    def __init__(self, target: Target | None) -> None:
+        super().__init__(target)
+        self.defined: dict[Routine, Function] = {}
+
+
+@dataclass(eq=False)
+class Routine:
+    library: SupportLibrary
+    write: Write
+    result: Type | None
+    parameters: Sequence[Type]
+
+    @property
+    def name(self) -> str:
+        return f"dy2st.{self.write.__name__}"
+
+    def address(self) -> int:
+        return self.library.loaded().address(self.name)
+
+    def __call__(self, b: Builder, *arguments: Operand) -> Value:
+        function = b.defined.get(self) if isinstance(b, _LibraryBuilder) else None
+        if function is None:
+            b.module.imports[self.name] = self.address
+            function = b.declare(self.name, self.result, self.parameters)
+        return b.call(function, *arguments)
+
+
+class SupportLibrary:
+    def __init__(self) -> None:
+        self._routines: list[Routine] = []
+        self._loaded: list[Library] = []
+
+    def routine(self, result: Type | None, *parameters: Type) -> Callable[[Write], Routine]:
+        """Decorate `write(builder, *arguments)`. Calling the result writes a call to the routine."""
+
+        def register(write: Write) -> Routine:
+            self._routines.append(Routine(self, write, result, parameters))
+            return self._routines[-1]
+
+        return register
+
+    def module(self, target: Target | None = None) -> Module:
+        b = _LibraryBuilder(target)
+        for routine in self._routines:
+            write = functools.partial(routine.write, b)
+            b.defined[routine] = b.define(
+                routine.name, routine.result, routine.parameters, write, export=True, attributes="noinline"
+            )
+        return b.module
+
+    def loaded(self) -> Library:
+        if not self._loaded:  # threads that race here agree on the first
+            self._loaded.append(immortal(load(self.module())))
+        return self._loaded[0]
+
+
+# What every program needs.
+CORE = SupportLibrary()

@@ -1,0 +1,67 @@
+"""How a program uses its values, found before any code is written."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from dy2st.runtime import ops
+from dy2st.runtime.ir import Op, Program, Value, accepts
+from dy2st.runtime.passes import Liveness
+
+
+class Usage:
+    def __init__(self, program: Program) -> None:
+        self.liveness = Liveness(program.block)
+        # How many ops and yields read the elements of each value.
+        self.readers = Counter(program.outputs)
+        # The values that will need a buffer of their own: they are overwritten, carried or returned.
+        self.wanted = set(program.outputs)
+        # For each value that must be the caller's own array, the input that holds that array.
+        self.pinned: dict[Value, Value] = {}
+        self._feeds: dict[Value, list[Value]] = defaultdict(list)
+        self._visit(program)
+
+    def _visit(self, program: Program) -> None:
+        all_ops = list(program.block.walk())
+        for op in all_ops:
+            if op.primitive is not ops.dim:
+                self.readers.update(set(op.operands))
+            for block in op.blocks:
+                self.readers.update(block.yields)
+            if op.primitive is ops.if_op:
+                for result, *yields in zip(op.results, *(arm.yields for arm in op.blocks), strict=True):
+                    self._feeds[result] += yields
+            elif op.primitive is ops.while_op:
+                for slot in ops.loop_slots(op):
+                    self._feeds[slot.result].append(slot.argument)
+                    self._feeds[slot.argument] += [slot.initial, slot.updated, slot.result]
+                    self.wanted.update((slot.initial, slot.updated))
+            elif op.primitive.overwriting_kernel:
+                self.wanted.add(op.operands[0])
+        for op in reversed(all_ops):
+            if op.primitive is ops.if_op:
+                self.wanted.update(fed for r in op.results if r in self.wanted for fed in self._feeds[r])
+        self._pin(program, [op for op in all_ops if op.primitive is ops.update and op.attrs.get("outside")])
+
+    def _pin(self, program: Program, writes: list[Op]) -> None:
+        neighbours: dict[Value, list[Value]] = defaultdict(list)
+        pending = [op.operands[0] for op in writes]
+        for op in writes:
+            neighbours[op.operands[0]].append(op.result)
+            neighbours[op.result].append(op.operands[0])
+        seen = set()
+        while pending:
+            value = pending.pop()
+            if value not in seen:
+                seen.add(value)
+                for source in self._feeds.get(value, ()):
+                    neighbours[value].append(source)
+                    neighbours[source].append(value)
+                    pending.append(source)
+        for root in program.inputs:
+            pending = [root] if root in seen else []
+            while pending:
+                value = pending.pop()
+                if value not in self.pinned and accepts(value.type, root.type):
+                    self.pinned[value] = root
+                    pending += neighbours[value]
