@@ -32,22 +32,16 @@ def compile_program(program: Program, backend: str = "native") -> Executable:
     check_backend(backend)
     program = simplified(program)
     if backend == "native":
+        from dy2st.runtime.backends.native import compile_native
+
         try:
-            return _compile_native(program)
+            return compile_native(program)
         except BackendUnavailable as reason:
             _announce_fallback(str(reason))
 
     from dy2st.runtime.backends.numpy import compile_numpy
 
     return compile_numpy(program)
-
-
-def _compile_native(program: Program) -> Executable:
-    try:
-        from dy2st.runtime.backends.native import compile_native
-    except (ImportError, OSError) as error:  # llvmlite raises OSError if its library does not load.
-        raise BackendUnavailable(str(error)) from error
-    return compile_native(program)
 
 
 @functools.cache
