@@ -80,8 +80,14 @@ class Optimizer:
     def parameters(self) -> list[Tensor]:
         return [slot.parameter for slot in self._slots]
 
-    def update(self, position: int, slot: Slot, value: Array, grad: Array, rate: Array) -> Array:
-        """The parameter's new value. Arguments are bare arrays of `slot.dtype`; `slot.state` is changed."""
+    def begin_step(self) -> Any:
+        """A tuple of numbers for each parameter, which `update` gets after its other arguments."""
+        return [()] * len(self._slots)
+
+    def update(
+        self, state: tuple[Array, ...], value: Array, grad: Array, rate: Array, *numbers: Array
+    ) -> Array:
+        """The parameter's new value. All arguments are bare and of one dtype; `state` is changed in place."""
         raise NotImplementedError
 
     def decayed(self, value: Array, grad: Array, decay: float, rate: Array) -> tuple[Array, Array]:
@@ -92,17 +98,17 @@ class Optimizer:
         """Update each parameter that has a gradient."""
         clip, rate = self.grad_clip, self._rate[0]
         measured = None if clip is None else clip.measure(self.parameters)
-        for position, slot in enumerate(self._slots):
+        for slot, numbers in zip(self._slots, self.begin_step(), strict=True):
             parameter = slot.parameter
             if parameter.grad is None:
                 continue
             value, grad = bare(parameter, slot.dtype), bare(parameter.grad, slot.dtype)
-            own_rate = (rate * slot.rate_factor).astype(slot.dtype)
+            own_rate, *numbers = [slot.dtype.type(number) for number in (rate * slot.rate_factor, *numbers)]
             if clip is not None:
                 grad = clip.clip(grad, measured)
             if slot.decay is not None:
                 value, grad = self.decayed(value, grad, slot.decay, own_rate)
-            parameter.set_value(self.update(position, slot, value, grad, own_rate))
+            parameter.set_value(self.update(slot.state, value, grad, own_rate, *numbers))
 
     def clear_grad(self) -> None:
         for slot in self._slots:

@@ -8,7 +8,7 @@ import numpy as np
 from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.clip import GradientClip
 from dy2st.runtime.ops import Array
-from dy2st.runtime.optimizer.base import Optimizer, Parameters, Slot
+from dy2st.runtime.optimizer.base import Optimizer, Parameters
 from dy2st.runtime.optimizer.lr import LRScheduler
 
 
@@ -19,7 +19,9 @@ def _below_one(name: str, value: float) -> float:
 
 
 class SGD(Optimizer):
-    def update(self, position: int, slot: Slot, value: Array, grad: Array, rate: Array) -> Array:
+    def update(
+        self, state: tuple[Array, ...], value: Array, grad: Array, rate: Array, *numbers: Array
+    ) -> Array:
         return value - rate * grad
 
 
@@ -39,8 +41,10 @@ class Momentum(Optimizer):
         self.momentum = arguments.not_negative("momentum", momentum)
         self.use_nesterov = use_nesterov
 
-    def update(self, position: int, slot: Slot, value: Array, grad: Array, rate: Array) -> Array:
-        (stored,) = slot.state
+    def update(
+        self, state: tuple[Array, ...], value: Array, grad: Array, rate: Array, *numbers: Array
+    ) -> Array:
+        (stored,) = state
         velocity = stored[...] = self.momentum * stored + grad
         return value - rate * (grad + self.momentum * velocity if self.use_nesterov else velocity)
 
@@ -67,16 +71,24 @@ class Adam(Optimizer):
     def _arrays(self) -> dict[str, Any]:
         return {**super()._arrays(), "steps": self._steps}
 
-    def update(self, position: int, slot: Slot, value: Array, grad: Array, rate: Array) -> Array:
+    def begin_step(self) -> Any:
+        """Both bias corrections, folded into a factor on the rate and one on epsilon."""
+        for position, slot in enumerate(self._slots):
+            if slot.parameter.grad is not None:
+                self._steps[position] += 1
+        counts = np.maximum(self._steps, 1)
+        roots = np.sqrt(1 - self.beta2**counts)
+        return zip(roots / (1 - self.beta1**counts), self.epsilon * roots, strict=True)
+
+    def update(
+        self, state: tuple[Array, ...], value: Array, grad: Array, rate: Array, *numbers: Array
+    ) -> Array:
         beta1, beta2 = self.beta1, self.beta2
-        stored_mean, stored_square = slot.state
-        count = self._steps[position] = self._steps[position] + 1
+        stored_mean, stored_square = state
+        correction, epsilon = numbers
         mean = stored_mean[...] = beta1 * stored_mean + (1 - beta1) * grad
         square = stored_square[...] = beta2 * stored_square + (1 - beta2) * (grad * grad)
-        # Both bias corrections are folded into two scalars.
-        root = np.sqrt(1 - beta2**count)
-        size = (rate * root / (1 - beta1**count)).astype(slot.dtype)
-        return value - size * mean / (np.sqrt(square) + (self.epsilon * root).astype(slot.dtype))
+        return value - (rate * correction) * mean / (np.sqrt(square) + epsilon)
 
 
 class AdamW(Adam):
