@@ -55,6 +55,8 @@ def is_tiny(stage: Stage) -> bool:
 
 
 def plan(stage: Stage, target: Target) -> Plan:
+    if 0 in stage.shape:
+        return Plan()
     plans = [Plan(spread, _cost(stage, spread, target)) for spread in _spreads(stage, target)]
     return min(plans, key=lambda candidate: candidate.cost)
 
