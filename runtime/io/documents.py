@@ -22,6 +22,7 @@ MODEL_FORMAT = "dy2st.model"
 MAX_JSON_BYTES = 100_000_000
 TOO_LARGE = f"the program is past the limit of {MAX_JSON_BYTES:,} bytes of JSON"
 
+_LONGEST_QUOTATION = 100
 _JSON_NAMES = {dict: "an object", list: "an array", str: "a string", int: "an integer", bool: "true or false"}
 
 
@@ -31,7 +32,8 @@ class Malformed(ValueError):
 
 def shown(part: Json) -> str:
     """A short, one-line quotation of something from a file."""
-    return reprlib.repr(part)
+    text = reprlib.repr(part)
+    return text if len(text) <= _LONGEST_QUOTATION else text[:_LONGEST_QUOTATION] + "..."
 
 
 def expect(part: Json, kind: type[T]) -> T:

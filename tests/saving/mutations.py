@@ -10,6 +10,7 @@ from safetensors.numpy import save
 import dy2st
 from dy2st import InputSpec
 from dy2st.runtime import ops
+from dy2st.runtime.backends import compile_program
 from dy2st.runtime.io.model_files import METADATA_KEY, read_model
 from dy2st.runtime.io.nests import Slot, map_leaves
 from dy2st.runtime.io.tensor_files import read_tensors
@@ -155,6 +156,7 @@ def _call(model, training, backend):
         with warnings.catch_warnings(action="ignore"), dy2st.runtime.no_grad():
             layer(*map_leaves(example, graph.arguments))
     except (ValueError, IndexError, ArithmeticError, MemoryError, TypeError):
+        compile_program(graph.program, backend)  # The error must not be the compiler's own.
         return "loads, and raises when called"
     return "loads and runs"
 
