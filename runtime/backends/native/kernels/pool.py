@@ -31,6 +31,7 @@ _HALF = 32  # `unclaimed` holds the first unclaimed task above this bit, and the
 def pool_module() -> Module:
     """Exports `RUN(task, captures, count)`, and `pause()` and `resume(threads)`, which come in pairs."""
     pool = _Pool(Builder())
+    pool.b.module.is_hand_tuned = True
     pool.b.define(RUN, None, RUN_PARAMETERS, pool.write_run, export=True)
     pool.b.define("pause", None, [], pool.write_pause, export=True)
     pool.b.define("resume", None, [I64], pool.write_resume, export=True)

@@ -23,6 +23,7 @@ def shared_function(
     def find() -> int:
         if (target, name) not in _libraries:
             own = Builder(target)
+            own.module.is_hand_tuned = True
             own.define(
                 name, None, parameters, lambda *arguments: write(own, *options, *arguments), export=True
             )

@@ -51,10 +51,12 @@ def load(module: Module, symbols: Mapping[str, int] | None = None) -> Library:
 def compile_object(module: Module) -> bytes:
     """The object code of `module`, for its target, which need not be this machine."""
     text, target = module.text(), module.target
-    key = disk_cache.key_of(_compiler_identity(), target.cpu, target.feature_string, text)
+    key = disk_cache.key_of(
+        _compiler_identity(), target.cpu, target.feature_string, str(module.is_hand_tuned), text
+    )
     code = disk_cache.read(key)
     if code is None:
-        with _optimized(text, target) as parsed:
+        with _optimized(text, module) as parsed:
             code = bytes(_machine(target).emit_object(parsed))
         disk_cache.write(key, code)
     return code
@@ -62,15 +64,15 @@ def compile_object(module: Module) -> bytes:
 
 def optimized_text(module: Module, *, assembly: bool = False) -> str:
     """The optimised IR of `module`, or its assembly, for people to read."""
-    with _optimized(module.text(), module.target) as parsed:
+    with _optimized(module.text(), module) as parsed:
         return str(_machine(module.target).emit_assembly(parsed) if assembly else parsed)
 
 
 @contextmanager
-def _optimized(text: str, target: Target) -> Iterator[Any]:
+def _optimized(text: str, module: Module) -> Iterator[Any]:
     # A context never frees its constants and types, so each module gets its own.
     with _lock, llvm.create_context() as context:
-        machine = _machine(target)
+        machine = _machine(module.target)
         with llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context) as parsed:
             parsed.verify()
             options = llvm.create_pipeline_tuning_options(speed_level=2)
@@ -78,12 +80,20 @@ def _optimized(text: str, target: Target) -> Iterator[Any]:
             options.loop_vectorization = True
             options.loop_unrolling = False
             with llvm.create_pass_builder(machine, options) as passes:
-                manager = passes.getModulePassManager()
+                manager = _tidying_passes() if module.is_hand_tuned else passes.getModulePassManager()
                 manager.run(parsed, passes)
                 # llvmlite's own `close` finds the base class's empty `_dispose`, and leaks the pipeline.
                 llvm.NewPassManager._dispose(manager)
                 manager.detach()
             yield parsed
+
+
+def _tidying_passes() -> Any:
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_sroa_pass()
+    manager.add_simplify_cfg_pass()
+    manager.add_instruction_combine_pass()
+    return manager
 
 
 @functools.cache

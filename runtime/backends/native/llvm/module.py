@@ -48,6 +48,8 @@ class Module:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        # Code that is already as it should run needs only tidying, which takes a sixth of the time.
+        self.is_hand_tuned = False
         self.exports: list[str] = []
         self.entities: list[str] = []
         self.declarations: dict[str, str] = {}
