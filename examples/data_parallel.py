@@ -10,7 +10,6 @@ import argparse
 
 import numpy as np
 from distributed import Client, LocalCluster
-from sklearn.datasets import load_digits
 from tqdm import trange
 
 import dy2st
@@ -88,6 +87,9 @@ def train_on_cluster(rows, labels, steps, workers):
 
 
 def main():
+    # Not at the top, where every worker would import it too.
+    from sklearn.datasets import load_digits
+
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--steps", type=int, default=100)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2st.runtime.blockwise import blockwise
 from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.clip import GradientClip
 from dy2st.runtime.ops import Array
@@ -44,9 +45,13 @@ class Momentum(Optimizer):
     def update(
         self, state: tuple[Array, ...], value: Array, grad: Array, rate: Array, *numbers: Array
     ) -> Array:
-        (stored,) = state
-        velocity = stored[...] = self.momentum * stored + grad
-        return value - rate * (grad + self.momentum * velocity if self.use_nesterov else velocity)
+        momentum, looks_ahead = self.momentum, self.use_nesterov
+
+        def moved(value: Array, grad: Array, stored: Array) -> Array:
+            velocity = stored[...] = momentum * stored + grad
+            return value - rate * (grad + momentum * velocity if looks_ahead else velocity)
+
+        return blockwise(moved, value, grad, *state)
 
 
 class Adam(Optimizer):
@@ -84,11 +89,14 @@ class Adam(Optimizer):
         self, state: tuple[Array, ...], value: Array, grad: Array, rate: Array, *numbers: Array
     ) -> Array:
         beta1, beta2 = self.beta1, self.beta2
-        stored_mean, stored_square = state
         correction, epsilon = numbers
-        mean = stored_mean[...] = beta1 * stored_mean + (1 - beta1) * grad
-        square = stored_square[...] = beta2 * stored_square + (1 - beta2) * (grad * grad)
-        return value - (rate * correction) * mean / (np.sqrt(square) + epsilon)
+
+        def moved(value: Array, grad: Array, stored_mean: Array, stored_square: Array) -> Array:
+            mean = stored_mean[...] = beta1 * stored_mean + (1 - beta1) * grad
+            square = stored_square[...] = beta2 * stored_square + (1 - beta2) * (grad * grad)
+            return value - (rate * correction) * mean / (np.sqrt(square) + epsilon)
+
+        return blockwise(moved, value, grad, *state)
 
 
 class AdamW(Adam):

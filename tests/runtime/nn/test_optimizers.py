@@ -52,6 +52,14 @@ def test_updates_follow_their_formulas(kind, options, expected):
     )
 
 
+@pytest.mark.parametrize("kind", [optimizer.Momentum, optimizer.Adam])
+def test_large_and_scalar_parameters_move_as_small_ones_do(kind):
+    starts = START, np.tile(START, (30_001, 1)), START[0]
+    small, large, scalar = (descend(kind(0.01, parameters=[nn.Parameter(start)])) for start in starts)
+    np.testing.assert_allclose(large, np.broadcast_to(small, large.shape), 1e-12)
+    np.testing.assert_allclose(scalar, small[0], 1e-12)
+
+
 def test_a_parameter_with_no_gradient_is_left_alone_and_starts_afresh():
     busy, idle = nn.Parameter(START), nn.Parameter(START)
     opt = optimizer.AdamW(0.01, parameters=[idle, busy])
