@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--memory", action="store_true", help="also measure peak memory, in a process for each engine")
     add("--save", type=Path, metavar="JSON", help="write the timings")
     add("--peers", type=Path, metavar="JSON", help="use saved timings for the peers that are not run")
-    add("--markdown", type=Path, metavar="FILE", help="write the tables")
+    add("--markdown", type=Path, metavar="FILE", help="write the tables as a page's Results")
     add("--chart", type=Path, metavar="IMAGE", help="draw the ratios, as SVG or PNG")
     return parser
 
@@ -94,7 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.save:
         report.save(results, options.save)
     if options.markdown:
-        options.markdown.write_text("\n".join(shown), "utf-8")
+        report.write_markdown("\n".join(shown), options.markdown)
     if options.chart:
         report.draw_chart(results, options.chart)
     failures = [(r, engine, t.error) for r in results for engine, t in r.timings.items() if t.error]

@@ -1,12 +1,17 @@
 """Results as Markdown tables, a chart, or JSON."""
 
 import dataclasses
+import importlib.metadata
 import json
+import os
+import platform
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.harness import OURS, Result, Timing, is_peer
+
+RESULTS_HEADING = "## Results\n"
 
 
 def duration(seconds: float | None) -> str:
@@ -64,6 +69,24 @@ class Table:
             f"Speed of dy2st, as a geometric mean over {len(compared)} of {len(results)} cases: "
             f"{', '.join(parts)}. Behind the best peer in {slower}; the worst is {_ratio(min(compared))}."
         )
+
+
+def write_markdown(tables: str, path: Path) -> None:
+    """Replace the page's last section, `## Results`, and keep what comes before it."""
+    before = path.read_text("utf-8").partition(RESULTS_HEADING)[0] if path.exists() else ""
+    path.write_text(f"{before}{RESULTS_HEADING}\n{_machine()}\n\n{tables}", "utf-8")
+
+
+def _machine() -> str:
+    import llvmlite.binding as llvm
+
+    installed = {package.name: package.version for package in importlib.metadata.distributions()}
+    wanted = ("numpy", "llvmlite", "numba", "jax", "torch", "onnxruntime")
+    versions = ", ".join(f"{name} {installed[name]}" for name in wanted if name in installed)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    hardware = f"{cores} cores ({platform.machine()}, {llvm.get_host_cpu_name()})"
+    software = f"Python {platform.python_version()}, {versions}"
+    return f"Measured on {hardware} under {platform.system()}, with {software}."
 
 
 def save(results: Sequence[Result], path: Path) -> None:

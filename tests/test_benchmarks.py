@@ -47,10 +47,12 @@ def test_a_wrong_answer_gets_no_time(wrong):
 def test_command_writes_a_table_and_reuses_saved_peers(tmp_path):
     saved, table = tmp_path / "peers.json", tmp_path / "table.md"
     chosen = ["loops", "-k", "jacobi 16", "--seconds", "0"]
+    table.write_text("# Page\n\n## Results\nstale", "utf-8")
     assert command.main([*chosen, "--engines", "numpy", "--save", str(saved)]) == 0
     assert list(json.loads(saved.read_text("utf-8"))[0]["timings"]) == ["numpy"]
     assert command.main([*chosen, "--engines", "dy2st", "--peers", str(saved), "--markdown", str(table)]) == 0
-    assert "over 1 of 1 cases" in table.read_text("utf-8")
+    page = table.read_text("utf-8")
+    assert page.startswith("# Page") and "over 1 of 1 cases" in page and "stale" not in page
 
 
 @pytest.mark.parametrize(

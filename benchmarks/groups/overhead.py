@@ -1,6 +1,6 @@
 """What it costs to call, to compile and to import.
 
-Each `compile_` row is a first call in a new process: of the first function that the process compiles, which
+Each `compile` row is a first call in a new process: of the first function that the process compiles, which
 also loads the compiler; of the second; and of the second again, with its machine code in the disk cache.
 """
 
@@ -17,7 +17,8 @@ from benchmarks.harness import Case, Runner
 from benchmarks.suite import CALLS
 
 ROOT = Path(__file__).parents[2]
-FIRST_CALLS = [("conjugate_gradient", "24"), ("kalman_filter", "4x2")]
+# The workloads that a process compiles first and second.
+FIRST, SECOND = "conjugate_gradient 24", "kalman_filter 4x2"
 
 _TIME_IMPORT = """
 import importlib, sys, time
@@ -45,9 +46,17 @@ def _cached_call(engine):
     return Runner(CALLS[engine](scale_and_shift, [np.arange(8.0)]))
 
 
-def _seconds_in_new_process(script, *arguments, cache):
+@functools.cache
+def _bytecode_folder():
+    return tempfile.TemporaryDirectory()
+
+
+def _seconds_in_new_process(script, engine, *arguments, cache):
     environment = {**os.environ, "DY2ST_CACHE_DIR": cache}
-    command = [sys.executable, "-c", script, *arguments]
+    if engine == "dy2st":
+        # The peers were compiled to bytecode when they were installed; a checkout may never have been.
+        environment |= {"PYTHONPYCACHEPREFIX": _bytecode_folder().name, "PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, "-c", script, engine, *arguments]
     return float(subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=True).stdout)
 
 
@@ -70,15 +79,9 @@ def _from_disk(*arguments):
 def cases():
     engines = ("numpy", "dy2st", "dy2st-numpy", "numba", "jax")
     yield Case("cached_call", "8", {engine: functools.partial(_cached_call, engine) for engine in engines})
-    for name, size in FIRST_CALLS:
-        for label, warm_up in (("first", []), ("second", ["simplex_bisection 64"])):
-            wanted = [*warm_up, f"{name} {size}"]
-            cold = {
-                engine: functools.partial(_cold, _TIME_FIRST_CALL, engine, *wanted)
-                for engine in ("dy2st", "jax")
-            }
-            yield Case(f"compile_{name}", label, cold)
-        from_disk = functools.partial(_from_disk, "dy2st", "simplex_bisection 64", f"{name} {size}")
-        yield Case(f"compile_{name}", "from disk", {"dy2st": from_disk})
+    for label, wanted in (("first", [FIRST]), ("second", [FIRST, SECOND])):
+        cold = {name: functools.partial(_cold, _TIME_FIRST_CALL, name, *wanted) for name in ("dy2st", "jax")}
+        yield Case("compile", label, cold)
+    yield Case("compile", "from disk", {"dy2st": functools.partial(_from_disk, "dy2st", FIRST, SECOND)})
     modules = ("numpy", "dy2st")
     yield Case("import", "", {module: functools.partial(_cold, _TIME_IMPORT, module) for module in modules})
