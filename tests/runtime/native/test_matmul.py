@@ -103,3 +103,20 @@ def test_compiles_for_aarch64():
     b = Builder(AARCH64)
     write_product(b, operands(20, 35, 40, "CFC", np.float32))
     assert b"tiles" in compile_object(b.module)
+
+
+@pytest.mark.parametrize("size", [(1, 70, 96), (3, 21, 64), (1, 192, 37), (1, 1024, 131)])
+@pytest.mark.parametrize("layouts", ["CCC", "CFC"])
+def test_rounding_does_not_depend_on_alignment(size, layouts):
+    left, right, out = operands(*size, layouts, np.float32)
+    left, right = left / 7, right / 3
+    results = []
+    for offset in (0, 1, 4, 15):
+        memory = np.full(right.size + 64, np.nan, np.float32)
+        moved = np.ndarray(
+            right.shape, np.float32, memory, -memory.ctypes.data % 64 + 4 * offset, right.strides
+        )
+        moved[...] = right
+        results.append(multiply([left, moved, out]).copy())
+    np.testing.assert_allclose(results[0], left @ right, atol=1e-4)
+    assert all(np.array_equal(result, results[0]) for result in results)

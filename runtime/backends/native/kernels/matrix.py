@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
@@ -104,15 +105,17 @@ def transposed(b: Builder, rows: list[Value]) -> list[Value]:
 
 
 def lane_sums(b: Builder, vectors: list[Value]) -> Value:
-    """The vector whose lane i is the sum of `vectors[i]`. Their count is a power of two."""
-    count = len(vectors)
-    while len(vectors) > 1 or vectors[0].type.lanes > count:
-        # Adding neighbouring lanes halves each run of partial sums, so two vectors fit in one.
-        total = vectors[0].type.lanes * min(len(vectors), 2)
-        pairs = [(vectors[i], vectors[min(i + 1, len(vectors) - 1)]) for i in range(0, len(vectors), 2)]
-        vectors = [
-            b.shuffle(x, y, range(0, total, 2)) + b.shuffle(x, y, range(1, total, 2)) for x, y in pairs
-        ]
+    """The vector whose lane i is the sum of `vectors[i]`. Their count is a power of two.
+
+    Each step adds the two halves of every run of partial sums, so rotating the lanes changes nothing.
+    """
+    run = vectors[0].type.lanes
+    while run > 1:
+        run //= 2
+        lower = [lane for lane in range(vectors[0].type.lanes * min(len(vectors), 2)) if not lane & run]
+        upper = [lane + run for lane in lower]
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2])
+        vectors = [b.shuffle(x, y, lower) + b.shuffle(x, y, upper) for x, y in pairs]
     return vectors[0]
 
 

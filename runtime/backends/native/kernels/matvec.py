@@ -1,8 +1,13 @@
-"""Products whose left operand has one row, or very few: the right one is read once, in memory order."""
+"""Products whose left operand has one row, or very few: the right one is read once, in memory order.
+
+Loads set the pace here, and NumPy aligns arrays to only 16 bytes, so that each whole-line vector would
+straddle two lines. Where it can, a kernel therefore starts its vectors a few lanes early, at a line.
+That turns the lanes round but changes no sum, so results do not depend on where an array lies.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from dy2st.runtime.backends.native.kernels.gemm import Finish
 from dy2st.runtime.backends.native.kernels.matrix import (
@@ -14,12 +19,36 @@ from dy2st.runtime.backends.native.kernels.matrix import (
     vector_steps,
 )
 from dy2st.runtime.backends.native.kernels.threads import parallel_for
-from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
+from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 
 _PARALLEL_BYTES = 400 << 10
 _TASK_BYTES = 128 << 10
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
 _STREAMED_ROWS = 8
+_FEWEST_SHIFTED_VECTORS = 4  # shifting costs one more vector
+
+
+def _lanes_past_line(b: Builder, element: Type, matrix: Matrix, length: Index) -> Value | None:
+    """How far each row, of this length, starts into a cache line; None if that cannot be used."""
+    lanes, stride = b.lanes(element), matrix.row_stride
+    if not (
+        b.target.has_avx512
+        and matrix.column_stride == 1
+        and isinstance(stride, int)
+        and isinstance(length, int)
+    ):
+        return None
+    if stride % lanes or length % lanes or length < _FEWEST_SHIFTED_VECTORS * lanes:
+        return None
+    return b.convert(matrix.pointer, I64) >> element.size.bit_length() - 1 & lanes - 1
+
+
+def _funnel(b: Builder, first: Value, second: Value, shift: Value) -> Value:
+    """The lanes of `first` from `shift` on, and then those of `second`."""
+    integers = first.type.with_kind("i")
+    picks = b.iota(integers.lanes, integers.element) + b.convert(shift, integers)
+    name = f"llvm.x86.avx512.vpermi2var.{'ps' if integers.bits == 32 else 'pd'}.512"
+    return b.call_external(name, first.type, first, picks, second)
 
 
 def _share_columns(
@@ -59,34 +88,41 @@ def dot_products(
     # With few columns, the independent sums are taken from along k instead.
     ways = 1 if at_most(k, 8 * lanes) else max(_CHAINS // 2 // (m * group), 1)
 
-    def write_group(column: Index, last: Index | None) -> None:
+    def write_group(column: Index, last: Index | None, shift: Value | None) -> None:
         columns = [column + j if last is None else b.min(column + j, last) for j in range(group)]
         starts = [right.T.at(b, element, j, 0) for j in columns]
         sums = [[[b.variable(b.const(vector, 0)) for _ in range(ways)] for _ in starts] for _ in range(m)]
 
-        def add_products(position: Index, mask: Value | None, way: int) -> None:
+        def add_products(position: Index, mask: Value | None, way: int = 0) -> None:
             factors = [left.load(b, vector, i, position, mask) for i in range(m)]
             for j, start in enumerate(starts):
                 loaded = start.load(b, vector, 0, position, mask)
                 for i, factor in enumerate(factors):
                     sums[i][j][way].set(b.fma(factor, loaded, sums[i][j][way].get()))
 
-        bulk = k - k % (ways * lanes) if ways > 1 else 0
-        for position in b.range(0, bulk, ways * lanes):
-            for way in range(ways):
-                add_products(position + way * lanes, None, way)
-        for position, mask in vector_steps(b, k - bulk, lanes):
-            add_products(bulk + position, mask, 0)
+        if shift is None:
+            bulk = k - k % (ways * lanes) if ways > 1 else 0
+            for position in b.range(0, bulk, ways * lanes):
+                for way in range(ways):
+                    add_products(position + way * lanes, None, way)
+            for position, mask in vector_steps(b, k - bulk, lanes):
+                add_products(bulk + position, mask)
+        else:
+            early = b.first_lanes(shift, lanes)
+            add_products(-shift, ~early)
+            for position in b.range(lanes, k, lanes):
+                add_products(position - shift, None)
+            add_products(k - shift, early)
         mask = None if last is None else b.first_lanes(last + 1 - column, group)
         for i in range(m):
             totals = [sum((way.get() for way in others), first.get()) for first, *others in sums[i]]
-            result = b.reduce("add", totals[0]) if group == 1 else lane_sums(b, totals)
-            out.store(b, result, i, column, mask)
+            out.store(b, lane_sums(b, totals), i, column, mask)
 
     def write(first: Index, count: Index) -> None:
         is_even = group == 1 or (isinstance(n, int) and n % group == 0)
+        shift = _lanes_past_line(b, element, right.T, k) if ways == 1 and left.column_stride == 1 else None
         for column in b.range(first, first + count, group):
-            write_group(column, None if is_even else n - 1)
+            write_group(column, None if is_even else n - 1, shift)
         finish(0, m, first, count)
 
     step = max(_TASK_BYTES // (k * element.size) // 16, 1) * 16 if isinstance(k, int) else 64
@@ -98,56 +134,94 @@ def scaled_rows(
 ) -> None:
     """For one row times a right operand whose rows, like that of `out`, are contiguous."""
     lanes = b.lanes(element)
-    vector = element.vector(lanes)
 
-    def write_in_registers(first: Index, columns: int) -> None:
-        starts = range(0, columns, lanes)
-        masks = [
-            b.first_lanes(columns - start, lanes) if columns - start < lanes else None for start in starts
-        ]
-        ways = 1 if at_most(k, 8) else max(_CHAINS // len(starts), 1)
-        sums = [[b.variable(b.const(vector, 0)) for _ in range(ways)] for _ in starts]
-
-        def add_row(row: Index, way: int) -> None:
-            factor = b.splat(left.load(b, element, 0, row), lanes)
-            for start, mask, totals in zip(starts, masks, sums, strict=True):
-                totals[way].set(
-                    b.fma(factor, right.load(b, vector, row, first + start, mask), totals[way].get())
-                )
-
-        bulk = k - k % ways if ways > 1 else k
-        for row in b.range(0, bulk, ways):
-            for way in range(ways):
-                add_row(row + way, way)
-        for row in b.range(bulk, k) if ways > 1 else ():
-            add_row(row, 0)
-        for start, mask, (total, *others) in zip(starts, masks, sums, strict=True):
-            out.store(b, sum((other.get() for other in others), total.get()), 0, first + start, mask)
+    def write_panel(first: Index, columns: int) -> None:
+        _sum_in_registers(
+            b, element, columns, k, left, right.at(b, element, 0, first), out.at(b, element, 0, first)
+        )
 
     def write_streaming(first: Index, count: Index) -> None:
-        """Sums stay in `out`, so that the matrix is read in long runs."""
-        target = out.at(b, element, 0, first)
-        b.zero_bytes(target.pointer, count * element.size)
-        bulk = k - k % _STREAMED_ROWS
-        for start, stop, height in ((0, bulk, _STREAMED_ROWS), (bulk, k, 1)):
-            for row in b.range(start, stop, height):
-                factors = [b.splat(left.load(b, element, 0, row + i), lanes) for i in range(height)]
-                source = right.at(b, element, row, first)
-                for column, mask in vector_steps(b, count, lanes, compact=True):
-                    total = factors[0] * source.load(b, vector, 0, column, mask)
-                    for i in range(1, height):
-                        total = b.fma(factors[i], source.load(b, vector, i, column, mask), total)
-                    target.store(b, target.load(b, vector, 0, column, mask) + total, 0, column, mask)
+        source = right.at(b, element, 0, first)
+        shift = _lanes_past_line(b, element, source, n)
+        _sum_in_memory(b, element, count, k, left, source, out.at(b, element, 0, first), shift)
         finish(0, 1, first, count)
 
     width = _CHAINS * lanes
     if isinstance(n, int) and (n <= width or at_most(n * k * element.size, _PARALLEL_BYTES - 1)):
         for first in b.range(0, n - n % width, width):
-            write_in_registers(first, width)
+            write_panel(first, width)
         if n % width:
-            write_in_registers(n - n % width, n % width)
+            write_panel(n - n % width, n % width)
         finish(0, 1, 0, n)
         return
     page = 4096 // element.size
     step = -(-n // (2 * -(-n // (2 * page)) * lanes)) * lanes if isinstance(n, int) else page // 2
     _share_columns(b, element, n, k, step, write_streaming)
+
+
+def _sum_in_registers(
+    b: Builder, element: Type, n: int, k: Index, left: Matrix, right: Matrix, out: Matrix
+) -> None:
+    lanes, shift = b.lanes(element), _lanes_past_line(b, element, right, n)
+    vector = element.vector(lanes)
+    masks = [b.first_lanes(n - start, lanes) if n - start < lanes else None for start in range(0, n, lanes)]
+    ways = 1 if at_most(k, 8) else max(_CHAINS // len(masks), 1)
+    load_masks = masks
+    if shift is not None:
+        early = b.first_lanes(shift, lanes)
+        right, load_masks = right.at(b, element, 0, -shift), [~early, *masks[1:], early]
+    sums = [[b.variable(b.const(vector, 0)) for _ in range(ways)] for _ in load_masks]
+
+    def add_row(row: Index, way: int) -> None:
+        factor = b.splat(left.load(b, element, 0, row), lanes)
+        for j, mask in enumerate(load_masks):
+            sums[j][way].set(b.fma(factor, right.load(b, vector, row, j * lanes, mask), sums[j][way].get()))
+
+    bulk = k - k % ways if ways > 1 else k
+    for row in b.range(0, bulk, ways):
+        for way in range(ways):
+            add_row(row + way, way)
+    for row in b.range(bulk, k) if ways > 1 else ():
+        add_row(row, 0)
+    totals = [sum((other.get() for other in others), first.get()) for first, *others in sums]
+    for j, mask in enumerate(masks):
+        out.store(
+            b, totals[j] if shift is None else _funnel(b, totals[j], totals[j + 1], shift), 0, j * lanes, mask
+        )
+
+
+def _sum_in_memory(
+    b: Builder,
+    element: Type,
+    n: Index,
+    k: Index,
+    left: Matrix,
+    right: Matrix,
+    out: Matrix,
+    shift: Value | None,
+) -> None:
+    """Sums stay in `out`, so that the matrix is read in long runs."""
+    lanes = b.lanes(element)
+    vector = element.vector(lanes)
+
+    def steps() -> Iterator[tuple[Index, Value | None]]:
+        if shift is None:
+            yield from vector_steps(b, n, lanes, compact=True)
+            return
+        early = b.first_lanes(shift, lanes)
+        yield -shift, ~early
+        for column in b.range(lanes, n, lanes):
+            yield column - shift, None
+        yield n - shift, early
+
+    b.zero_bytes(out.pointer, n * element.size)
+    bulk = k - k % _STREAMED_ROWS
+    for start, stop, height in ((0, bulk, _STREAMED_ROWS), (bulk, k, 1)):
+        for row in b.range(start, stop, height):
+            factors = [b.splat(left.load(b, element, 0, row + i), lanes) for i in range(height)]
+            source = right.at(b, element, row, 0)
+            for column, mask in steps():
+                total = factors[0] * source.load(b, vector, 0, column, mask)
+                for i in range(1, height):
+                    total = b.fma(factors[i], source.load(b, vector, i, column, mask), total)
+                out.store(b, out.load(b, vector, 0, column, mask) + total, 0, column, mask)
