@@ -27,7 +27,7 @@ def select(condition: Array, x: Array, y: Array) -> Array:
         return np.where(condition, x, y)
     if _is_positive_zero(y, dtype):
         return (condition * np.asarray(x, dtype).view(bits)).view(dtype)
-    otherwise = np.asarray(y, dtype).view(bits)
+    otherwise: Array = np.asarray(y, dtype).view(bits)
     if _is_positive_zero(x, dtype):
         return (~condition * otherwise).view(dtype)
     blended = condition * (np.asarray(x, dtype).view(bits) ^ otherwise)
