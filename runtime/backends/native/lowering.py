@@ -51,7 +51,7 @@ class Lowering(Workspace):
         # The caller's array for each input that the program writes.
         self.outside: dict[ir.Value, Array] = {}
         # What has turned out to change from trip to trip of a loop: see `lowerings.loops`.
-        self.wrong_guesses: set[tuple[ir.Value, int | None]] = set()
+        self.wrong_guesses: set[tuple[ir.Value, int | str]] = set()
         self._default_rule = default_rule
         self._depth = 0
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from dy2st.runtime import ops
-from dy2st.runtime.ir import Op, Program, Value, accepts
+from dy2st.runtime.ir import INDEX, Op, Program, Value, accepts
 from dy2st.runtime.passes import Liveness
 
 
@@ -18,6 +18,8 @@ class Usage:
         self.wanted = set(program.outputs)
         # For each value that must be the caller's own array, the input that holds that array.
         self.pinned: dict[Value, Value] = {}
+        # The int64 scalars from which positions or bounds of slices are computed.
+        self.positions: set[Value] = set()
         self._feeds: dict[Value, list[Value]] = defaultdict(list)
         self._visit(program)
 
@@ -41,7 +43,17 @@ class Usage:
         for op in reversed(all_ops):
             if op.primitive is ops.if_op:
                 self.wanted.update(fed for r in op.results if r in self.wanted for fed in self._feeds[r])
+        self._find_positions(all_ops)
         self._pin(program, [op for op in all_ops if op.primitive is ops.update and op.attrs.get("outside")])
+
+    def _find_positions(self, all_ops: list[Op]) -> None:
+        pending = [value for op in all_ops if op.primitive is ops.index for value in op.operands[1:]]
+        pending += [value for op in all_ops if op.primitive is ops.update for value in op.operands[2:]]
+        while pending:
+            value = pending.pop()
+            if value.type == INDEX and value not in self.positions:
+                self.positions.add(value)
+                pending += self._feeds.get(value) or (value.op.operands if value.op else ())
 
     def _pin(self, program: Program, writes: list[Op]) -> None:
         neighbours: dict[Value, list[Value]] = defaultdict(list)

@@ -15,8 +15,8 @@ from dy2st.runtime.backends.native.frame import Frame, MakeError
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes
 from dy2st.runtime.backends.native.llvm import F64, I8, Condition, Value
 from dy2st.runtime.backends.native.memory import Memory
-from dy2st.runtime.backends.native.nests.fusion import Nest
 from dy2st.runtime.backends.native.nests.points import Point
+from dy2st.runtime.backends.native.nests.queue import Queue
 from dy2st.runtime.backends.native.nests.schedule import Scheduler
 from dy2st.runtime.backends.native.nests.statements import Stage, Statement
 from dy2st.runtime.backends.native.sizes import (
@@ -36,6 +36,7 @@ class Workspace:
         self.facts = Facts(self.b)
         self.memory = Memory(frame, self._is_in_use)
         self.scheduler = Scheduler(frame, self.facts)
+        self.queue = Queue(self.scheduler, self._will_be_read)
         # The line to blame for an error.
         self.position: ir.Position | None = None
         # The values that the current block may drop or move: its own, and those that die inside it.
@@ -47,7 +48,6 @@ class Workspace:
         # The buffers that the caller sees, even after an error.
         self.visible: set[Buffer] = set()
         self._arrays: dict[ir.Value, Array] = {}
-        self._nest: Nest | None = None
 
     # Values
 
@@ -82,13 +82,13 @@ class Workspace:
             self.memory.note_idle(buffer)
 
     def _is_in_use(self, buffer: Buffer) -> bool:
-        return buffer in self.held or (self._nest is not None and buffer in self._nest.buffers)
+        return buffer in self.held or self.queue.uses(buffer)
 
     # Scalars
 
     def is_ready(self, array: Array) -> bool:
         """Whether all that `array` reads has been written."""
-        return self._nest is None or self._nest.written.isdisjoint(array.node.buffers_read)
+        return not self.queue.writes_any_of(array.node.buffers_read)
 
     def in_register(self, array: Array) -> Array:
         """Evaluate an array without axes."""
@@ -207,35 +207,15 @@ class Workspace:
 
     def assign(self, target: Array, source: Array, *, is_ordered: bool = False) -> None:
         """Store `source`, of the same shape, at each element of the view `target`."""
-        self.submit(Stage(target.shape, (Statement(source.node, target.load, is_ordered=is_ordered),)))
-
-    def submit(self, stage: Stage) -> None:
-        """Run a stage of one statement, at the latest on the next `flush`."""
-        stage = stage.squeezed()
-        if stage.shape and self._nest is not None and self._nest.admit(stage):
-            return
-        nest = Nest(stage, self.b.target)
-        if stage.shape or (self._nest is not None and self._nest.depends_on(nest)):
-            held, self.held = self.held, self.held | nest.buffers
-            self.flush()
-            self.held = held
-        if stage.shape:
-            self._nest = nest
-        else:
-            self.scheduler.run_nest([stage], 0)
+        self.queue.submit(Stage(target.shape, (Statement(source.node, target.load, is_ordered=is_ordered),)))
 
     def flush(self) -> None:
-        nest, self._nest = self._nest, None
-        if nest is not None:
-            self.scheduler.run_nest(nest.finished(self._will_be_read), nest.row_axes)
-
-    def flush_uses(self, buffer: Buffer) -> None:
-        if self._nest is not None and buffer in self._nest.buffers:
-            self.flush()
+        """Write all the nests that are waiting."""
+        self.queue.flush()
 
     def flush_visible(self) -> None:
         """Make the writes that the caller must see if what follows raises."""
-        if self._nest is not None and not self._nest.written.isdisjoint(self.visible):
+        if self.queue.writes_any_of(self.visible):
             self.flush()
 
     def _will_be_read(self, buffer: Buffer) -> bool:
@@ -263,9 +243,7 @@ class Workspace:
 
         def too_large(*sizes: int) -> Exception:
             if interval(product([max(size, 1) for size in sizes]))[1] * dtype.itemsize > HIGHEST:
-                return ValueError(
-                    "array is too big; `arr.size * arr.dtype.itemsize` is larger than the maximum possible size."
-                )
+                return ValueError(f"array is too big: shape {sizes}, data type {dtype}")
             return MemoryError(f"Unable to allocate an array with shape {sizes} and data type {dtype}")
 
         def check() -> None:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dy2st.runtime import ir, ops
-from dy2st.runtime.backends.native.arrays import Array, Load, contiguous_strides
+from dy2st.runtime.backends.native.arrays import Array, Load, Uniform, contiguous_strides
 from dy2st.runtime.backends.native.boundary import stored_type
-from dy2st.runtime.backends.native.llvm import I64, PTR, Value, Variable
+from dy2st.runtime.backends.native.llvm import BOOL, I64, PTR, Value, Variable
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.lowerings.edges import (
     ScalarVariable,
@@ -40,7 +40,7 @@ def lower_if(cx: Lowering, op: ir.Op) -> list[Array]:
             arms.append(_Arm(_write_arm(cx, op, block, moved), b.label("handover")))
         b.jump(arms[-1].handover)
     cx.held = {buffer for arm in arms for array in arm.results for buffer in array.node.buffers_read}
-    join = _Join(cx, arms, first_inner_atom)
+    join = _Join(cx, arms, facts_of_test, first_inner_atom)
     makers = [join.result(value, place) for place, value in enumerate(op.results)]
     for arm in arms:
         b.place(arm.handover)
@@ -108,7 +108,8 @@ class _Arm:
 class _Join:
     """Each method plans the arms' moves, and gives a function that reads the joined result afterwards."""
 
-    def __init__(self, cx: Lowering, arms: Sequence[_Arm], first_inner_atom: int) -> None:
+    def __init__(self, cx: Lowering, arms: Sequence[_Arm], test: Array, first_inner_atom: int) -> None:
+        self._test = test
         self._cx, self._arms, self._first_inner_atom = cx, arms, first_inner_atom
 
     def _in_each_arm(self, move: Callable[..., object], things: Sequence[object]) -> None:
@@ -122,11 +123,23 @@ class _Join:
         if value.type == ir.INDEX:
             size = self._size([array.node.offset for array in arrays])  # type: ignore[attr-defined]
             return lambda: Array.of_size(size())
+        if value.type == ir.BOOL:
+            return self._truth(arrays)
         if not arrays[0].shape:
             variable = ScalarVariable(cx.b, value.dtype)
             self._in_each_arm(variable.set, arrays)
             return lambda: cx.scalar_array(variable.get(), value.dtype)
         return self._owned(arrays) if _is_owned(cx, value) else self._borrowed(arrays)
+
+    def _truth(self, arrays: Sequence[Array]) -> Callable[[], Array]:
+        """`a and b` is an `if` whose second arm gives False: where it is true, so is the test."""
+        variable, last, test = Variable(self._cx.b, BOOL), arrays[1].node, self._test.node
+        self._in_each_arm(lambda array: variable.set(array.node.value), arrays)
+        is_conjunction = (
+            isinstance(last, Uniform) and isinstance(last.value, Value) and last.value.number == 0
+        )
+        if_true = test.if_true if is_conjunction and isinstance(test, Uniform) else ()
+        return lambda: Array((), Uniform(ir.BOOL.dtype, variable.get(), if_true))
 
     def _size(self, sizes: Sequence[Size]) -> Callable[[], Size]:
         facts = self._cx.facts

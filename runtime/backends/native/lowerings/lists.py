@@ -122,7 +122,8 @@ def lower_append(cx: Lowering, op: ir.Op) -> Array | None:
     if is_ragged(items.type):
         return _put(cx, array, length, cx.array(item))
     (buffer,), item_bytes = array.load.buffers, product(array.shape[1:]) * array.dtype.itemsize
-    cx.flush_uses(buffer)
+    if cx.queue.uses(buffer):
+        cx.flush()
     pointer = cx.memory.reserve(buffer, (length + 1) * item_bytes, kept=length * item_bytes)
     grown = Array.at(pointer, buffer, (length + 1, *array.shape[1:]), array.dtype)
     cx.assign(grown.row(length), cx.array(item))

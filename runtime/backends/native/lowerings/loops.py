@@ -1,7 +1,7 @@
 """`while`: scalars are carried in registers, and each array in a buffer of its own.
 
-A loop is first written on the guesses that its arrays keep their sizes and that its counters stay at
-least 0. A guess that the body does not bear out is dropped, and the loop is written again.
+A loop is first written on the guesses that its arrays keep their sizes and that its positions stay in
+range. A guess that the body does not bear out is dropped, and the loop is written again.
 """
 
 from __future__ import annotations
@@ -20,38 +20,52 @@ from dy2st.runtime.backends.native.lowerings.edges import (
     detach_readers_of_inputs,
 )
 from dy2st.runtime.backends.native.lowerings.lists import conform
-from dy2st.runtime.backends.native.sizes import LARGEST_SIZE, Size, evaluate, interval
+from dy2st.runtime.backends.native.sizes import LARGEST_SIZE, LOWEST, Size, evaluate, interval
 
 # A loop of scalars looks for Ctrl-C only between runs of about this many ops, so that LLVM can vectorise it.
 _OPS_BETWEEN_POLLS = 1 << 22
 # Only an innermost loop of up to this many ops gets a second version, free of checks.
 _LONGEST_VERSIONED = 200
+# The guesses about a carried int64. Those about an array are the numbers of its axes.
+_NEVER_NEGATIVE, _NOT_NEGATIVE_INSIDE, _NEVER_GROWS = "never negative", "not negative inside", "never grows"
 _WIDE = Type.get("i", 128, 1)
 
 
 class _CarriedScalar:
-    def __init__(self, cx: Lowering, argument: ir.Value, holder: ir.Value) -> None:
+    def __init__(self, cx: Lowering, argument: ir.Value, holder: ir.Value, *, is_position: bool) -> None:
         self._cx, self.argument = cx, argument
         self._variable = ScalarVariable(cx.b, argument.dtype)
         self._variable.set(cx.evaluated(holder))
-        self._starts_at_0_or_more = argument.type == ir.INDEX and cx.facts.proves(cx.size(holder))
+        self._guesses: list[str] = []
+        if argument.type == ir.INDEX and is_position:
+            self._first = cx.size(holder)
+            self._guesses = [_NEVER_NEGATIVE, _NOT_NEGATIVE_INSIDE] if cx.facts.proves(self._first) else []
+            if interval(self._first)[1] <= LARGEST_SIZE:
+                self._guesses.append(_NEVER_GROWS)
 
-    @property
-    def _is_counter(self) -> bool:
-        return self._starts_at_0_or_more and (self.argument, None) not in self._cx.wrong_guesses
+    def _holds(self, guess: str) -> bool:
+        return guess in self._guesses and (self.argument, guess) not in self._cx.wrong_guesses
 
-    def read(self) -> Array:
+    def read(self, *, is_inside: bool) -> Array:
         value = self._variable.get()
-        if self._is_counter:
-            assert isinstance(value, Value)
-            return Array.of_size(self._cx.facts.unknown(value, 0))
-        return self._cx.scalar_array(value, self.argument.dtype)
+        if not self._guesses:
+            return self._cx.scalar_array(value, self.argument.dtype)
+        assert isinstance(value, Value)
+        is_counter = self._holds(_NOT_NEGATIVE_INSIDE if is_inside else _NEVER_NEGATIVE)
+        upper = (self._first,) if self._holds(_NEVER_GROWS) else ()
+        return Array.of_size(self._cx.facts.unknown(value, 0 if is_counter else LOWEST, upper=upper))
 
-    def write(self, holder: ir.Value) -> None:
-        cx = self._cx
+    def write(self, holder: ir.Value, again: Array) -> None:
+        cx, facts = self._cx, self._cx.facts
         self._variable.set(cx.evaluated(holder))
-        if self._is_counter and not cx.facts.proves(cx.size(holder)):
-            cx.wrong_guesses.add((self.argument, None))
+        for guess in filter(self._holds, self._guesses):
+            with facts.scope():
+                if guess == _NOT_NEGATIVE_INSIDE:
+                    cx.learn(again, True)
+                if not facts.proves(
+                    self._first - cx.size(holder) if guess == _NEVER_GROWS else cx.size(holder)
+                ):
+                    cx.wrong_guesses.add((self.argument, guess))
 
 
 class _CarriedArray:
@@ -139,7 +153,9 @@ class _Loop:
             if cx.array(holder).shape:
                 self._arrays.append(_CarriedArray(cx, slot.argument, holder))
             else:
-                self._scalars.append(_CarriedScalar(cx, slot.argument, holder))
+                self._scalars.append(
+                    _CarriedScalar(cx, slot.argument, holder, is_position=slot.argument in cx.usage.positions)
+                )
         detach_readers_of_inputs(cx, self._op)
         cx.flush()
         for holder in holders:
@@ -169,15 +185,15 @@ class _Loop:
         claims = all_of(evaluate(b, claim, _WIDE) >= 0 for claim in speculation.claims)
         b.branch(claims, fast, checked, likely=True)
         b.place(done)
-        return list(self._read_carried().values())
+        return list(self._read_carried(is_inside=False).values())
 
     def _wrong_guess_count(self) -> int:
         own = set(self._body.arguments)
         return sum(argument in own for argument, _ in self._cx.wrong_guesses)
 
-    def _read_carried(self) -> dict[ir.Value, Array]:
-        carried: list[_CarriedScalar | _CarriedArray] = [*self._scalars, *self._arrays]
-        found = {each.argument: each.read() for each in carried}
+    def _read_carried(self, *, is_inside: bool) -> dict[ir.Value, Array]:
+        found = {each.argument: each.read() for each in self._arrays}
+        found |= {each.argument: each.read(is_inside=is_inside) for each in self._scalars}
         return {
             argument: self._cx.pinned(argument) or found[argument] for argument in self._body.arguments[1:]
         }
@@ -185,27 +201,29 @@ class _Loop:
     def _write_version(self, done: str, speculation: Speculation | None) -> str:
         """Write the whole loop, which leaves to `done`. Gives the label at which it starts."""
         cx, b, frame = self._cx, self._cx.b, self._cx.frame
-        start, head, body, leave = map(b.label, ("start", "head", "body", "leave"))
+        start, head, counting, body, leave = map(b.label, ("start", "head", "counting", "body", "leave"))
         limit = Variable(b, I64)
         b.place(head)
-        b.branch((self._trip.get() < limit.get()) & self._going.get(), body, leave)
+        b.branch(self._going.get(), counting, leave)
+        b.place(counting)
+        b.branch(self._trip.get() < limit.get(), body, leave)
         b.place(body)
         charges = frame.charges
         with cx.facts.scope():
             cx.facts.speculation = speculation
             self._write_body()
             cx.facts.speculation = None
-        polls_each_trip = frame.charges > charges or self._count == ops.UNBOUNDED
+        polls_each_trip = frame.charges > charges
         if polls_each_trip:
             frame.charge(self._op_count)
             frame.poll()
-        b.repeat(head, vectorize=not polls_each_trip)
+        b.repeat(head, vectorize=not polls_each_trip and self._count != ops.UNBOUNDED)
 
         run = _OPS_BETWEEN_POLLS // self._op_count
         is_cut_up = not polls_each_trip and interval(self._count)[1] > run
         b.place(start)
         first, count = self._trip.get(), cx.facts.value(self._count)
-        limit.set(b.select(count > first + run, first + run, count) if is_cut_up else count)
+        limit.set(b.min(first + run, count) if is_cut_up else count)
         b.jump(head)
         b.place(leave)
         if not polls_each_trip:
@@ -222,7 +240,7 @@ class _Loop:
         last: Size = facts.if_positive(self._count) - 1
         facts.assume(last)
         given = {self._body.arguments[0]: Array.of_size(facts.unknown(trip, 0, upper=(last,)))}
-        with cx.block(self._body, given | self._read_carried()) as (again, *updated):
+        with cx.block(self._body, given | self._read_carried(is_inside=True)) as (again, *updated):
             holders = dict(zip(self._body.arguments[1:], updated, strict=True))
             for argument, holder in holders.items():
                 if cx.pinned(argument):
@@ -233,6 +251,6 @@ class _Loop:
                 cx.claim(holders[each.argument], on_heap=each.buffer.slot is not None)
             self._going.set(cx.scalar(again))  # type: ignore[arg-type]
             for scalar in self._scalars:
-                scalar.write(holders[scalar.argument])
+                scalar.write(holders[scalar.argument], cx.array(again))
             _hand_over(cx, self._arrays, [holders[each.argument] for each in self._arrays])
         self._trip.set(trip + 1)

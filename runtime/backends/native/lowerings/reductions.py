@@ -20,7 +20,7 @@ def fold(cx: Lowering, array: Array, name: str, axes: Sequence[int]) -> Array:
         position = Position(ir.INDEX.dtype, 0, tuple(int(axis in axes) for axis in range(array.ndim)))
     result = cx.allocate(tuple(array.shape[axis] for axis in kept), (position or array).dtype)
     target = result.arranged(array.shape, [kept.index(a) if a in kept else None for a in range(array.ndim)])
-    cx.submit(Stage(array.shape, (Statement(array.node, target.load, name, position),), tuple(axes)))
+    cx.queue.submit(Stage(array.shape, (Statement(array.node, target.load, name, position),), tuple(axes)))
     return result
 
 
@@ -54,7 +54,7 @@ def lower_scan(cx: Lowering, op: ir.Op) -> Array | None:
     if not can_fold(name, array.dtype):
         return None
     result = cx.allocate(array.shape, array.dtype)
-    cx.submit(
+    cx.queue.submit(
         Stage(array.shape, (Statement(array.node, result.load, name, is_scan=True),), (op.attrs["axis"],))
     )
     return result

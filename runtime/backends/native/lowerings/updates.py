@@ -15,6 +15,7 @@ from dy2st.runtime.backends.native.lowerings.indexing import extent, gathered, i
 from dy2st.runtime.backends.native.lowerings.shapes import reshaped, transposed
 from dy2st.runtime.backends.native.sizes import Polynomial, Size, atoms_of, terms_of
 
+_SMALLEST_REBUILT = 2048
 _STEPS = {ops.index: indexed, ops.transpose: transposed, ops.reshape_op: reshaped, ops.gather: gathered}
 
 
@@ -28,6 +29,9 @@ def lower_update(cx: Lowering, op: ir.Op) -> Array | None:
         shape = cx.array(x).shape
         cx.require_as_kernel(can_stretch(cx, cx.array(value).shape, shape), op)
         return operand_for(cx, value, shape)
+
+    if outside is None and not is_sum and (result := _rebuilt_around(cx, op, steps)):
+        return result
 
     spared = [name for name in (x, value) if name in cx.dying and name not in operands]
     if outside is None:
@@ -58,12 +62,48 @@ def _is_whole(step: ir.Op) -> bool:
     return step.primitive is ops.index and all(entry == ops.Slice() for entry in step.attrs["key"])
 
 
+def _rebuilt_around(cx: Lowering, op: ir.Op, steps: list[ir.Op]) -> Array | None:
+    """For a stencil: where most of an array is replaced but the old one is still read, copy only the border."""
+    x, value, *operands = op.operands
+    old = cx.array(x)
+    key = steps[0].attrs.get("key", ()) if len(steps) == 1 and not operands else ()
+    sizes = [size for size in old.shape if isinstance(size, int)]
+    is_box = all(isinstance(entry, ops.Slice) and entry.step in (None, 1) for entry in key)
+    if not is_box or not len(key) == len(sizes) == old.ndim or math.prod(sizes) < _SMALLEST_REBUILT:
+        return None
+    spans = [range(size)[entry.start : entry.stop] for size, entry in zip(sizes, key, strict=True)]
+    if not old.is_stored or math.prod(map(len, spans)) * 4 < math.prod(sizes) * 3:
+        return None
+    part = indexed(cx, steps[0], old)
+    if cx.array(value).shape != part.shape:
+        return None
+    if (
+        x in cx.dying
+        and old.own_buffer is not None
+        and not _at_risk(cx, cx.array(value), part, is_scatter=False)
+    ):
+        return None
+    result = new = cx.allocate(old.shape, old.dtype)
+    for axis, span in enumerate(spans):
+        for start, stop in ((0, span.start), (span.stop, sizes[axis])):
+            if start < stop:
+                cx.assign(new.section(axis, start, stop - start), old.section(axis, start, stop - start))
+        new, old = (array.section(axis, span.start, len(span)) for array in (new, old))
+    cx.assign(new, cx.array(value))
+    return result
+
+
+def _at_risk(cx: Lowering, source: Array, target: Array, *, is_scatter: bool) -> list[Load]:
+    """The loads whose elements a store to `target` might change before they are read."""
+    shared = [load for load in source.node.loads if target.load.buffers[0] in load.buffers]
+    return [load for load in shared if is_scatter or not _is_safe(cx.facts, load, target)]
+
+
 def _detached(cx: Lowering, source: Array, target: Array, is_scatter: bool) -> Array:
     """`source` in a form that storing to `target` leaves alone until each element has been read."""
     if all(size == 1 for size in target.shape):
         return source
-    shared = [load for load in source.node.loads if target.load.buffers[0] in load.buffers]
-    at_risk = [load for load in shared if is_scatter or not _is_safe(cx.facts, load, target)]
+    at_risk = _at_risk(cx, source, target, is_scatter=is_scatter)
     if not at_risk:
         return source
     if any(load.gathered is not None or 0 not in _strides_that_matter(load, source) for load in at_risk):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 
@@ -11,7 +12,7 @@ from dy2st.runtime.backends.native.llvm import Target
 from dy2st.runtime.backends.native.nests.loops import usual_case
 from dy2st.runtime.backends.native.nests.plan import plan
 from dy2st.runtime.backends.native.nests.statements import Stage, Statement, likely_size
-from dy2st.runtime.backends.native.sizes import Size, product
+from dy2st.runtime.backends.native.sizes import Size
 
 _MOST_STATEMENTS, _MOST_ACCESSES, _MOST_STAGES = 8, 24, 6
 # Stages over fewer points than this stay in cache without being interleaved.
@@ -28,6 +29,10 @@ class Nest:
         self.row_axes = len(stage.shape)
         self.buffers = {buffer for access in stage.accesses for buffer in access.buffers}
         self.written = set(stage.written)
+
+    @property
+    def points(self) -> int:
+        return max(math.prod(map(likely_size, stage.shape)) for stage in self.stages)
 
     def depends_on(self, other: Nest) -> bool:
         """Whether the order of the two matters."""
@@ -60,11 +65,9 @@ class Nest:
         return True
 
     def _add_stage(self, stage: Stage) -> bool:
-        points = max(
-            likely_size(product(each.shape)) if is_static(each) else _TILED_POINTS for each in self.stages
-        )
+        is_small = self.points < _TILED_POINTS and all(map(_is_static, self.stages))
         shares_memory = any(buffer in self.buffers for access in stage.accesses for buffer in access.buffers)
-        if points < _TILED_POINTS or not shares_memory or len(self.stages) == _MOST_STAGES:
+        if is_small or not shares_memory or len(self.stages) == _MOST_STAGES:
             return False
         row_axes = self._row_axes_with(stage, self.stages)
         if not row_axes or len(stage.shape) == len(self.stages[-1].shape) == 1:
@@ -103,7 +106,7 @@ class Nest:
         return [Stage(s.shape, tuple(map(trimmed, s.statements)), s.folded) for s in self.stages]
 
 
-def is_static(stage: Stage) -> bool:
+def _is_static(stage: Stage) -> bool:
     return all(isinstance(size, int) for size in stage.shape)
 
 

@@ -21,6 +21,7 @@ _MOST_UNROLLED_TRIPS = 4
 _LONG_BODY = 24
 # Independent accumulators that hide the latency of a fold.
 _CHAINS = 4
+_STRIP = 64
 # How many values a lane adds up before its sum moves to the second level, by the width of the floats.
 _BLOCK_STEPS = {4: 64, 8: 512}
 
@@ -53,6 +54,7 @@ class _Loops:
         order = [axis for axis in range(len(stage.shape)) if axis not in spread] + spread[:1]
         self._kept = [axis for axis in order if axis not in stage.folded]
         self._folded = [axis for axis in order if axis in stage.folded]
+        self._strip: tuple[Index, Index] | None = None
         self._chains = self._count_chains()
         self._unrolled = self._choose_unrolled()
         self._blocked_axis, self._block_length = self._choose_blocks()
@@ -67,7 +69,8 @@ class _Loops:
         stage, axis = self.stage, self.plan.axis
         if axis is None or not stage.folded or stage.instructions > _LONG_BODY:
             return 1
-        chains = max(_CHAINS // len(stage.folds), 2) if stage.instructions <= _LONG_BODY // 2 else 2
+        has_registers = len(stage.folds) * _CHAINS * 4 <= self.b.target.vector_registers
+        chains = _CHAINS if has_registers and stage.instructions <= _LONG_BODY // 2 else 2
         if self._folds_lanes:
             return chains if self._most_steps(axis) >= 2 * chains else 1
         is_long = any(self._most_steps(folded) > _MOST_UNROLLED_TRIPS for folded in stage.folded)
@@ -100,8 +103,23 @@ class _Loops:
     def write(self) -> None:
         if any(self.stage.shape[axis] == 0 for axis in self._kept):
             return
-        for points in self._walk(self._kept, [Point(self.b)], self._folded, lambda: None):
-            self._write_folded_loops(points)
+        for self._strip in self._strips():
+            for points in self._walk(self._kept, [Point(self.b)], self._folded, lambda: None):
+                self._write_folded_loops(points)
+
+    def _strips(self) -> Iterator[tuple[Index, Index] | None]:
+        """When transposing, go through the vector's axis in strips, so that each cache line is read once."""
+        b, axis = self.b, self.plan.axis
+        if axis is None or self.stage.folded or self._most_steps(axis) * self._extent(axis) <= 2 * _STRIP:
+            yield None
+            return
+        strides = [access.strides for access in self.stage.accesses]
+        if not any(1 in own and interval(own[axis])[1] >= _STRIP for own in strides):
+            yield None
+            return
+        size = evaluate(b, self.stage.shape[axis])
+        for start in b.range(0, size, _STRIP):
+            yield start, b.min(start + _STRIP, size)
 
     def _write_folded_loops(self, points: list[Point]) -> None:
         b, folds, is_blocked = self.b, self.stage.folds, self._blocked_axis is not None
@@ -150,7 +168,9 @@ class _Loops:
         self._hoist(points, [*axes, *further])
         size = evaluate(self.b, self.stage.shape[axis])
         if axis != self._blocked_axis:
-            for stepped in self._steps(axis, points, 0, size):
+            for stepped in self._steps(
+                axis, points, *(self._strip if axis == self.plan.axis and self._strip else (0, size))
+            ):
                 yield from self._walk(inner, stepped, further, spill)
             return
         for start in self.b.range(0, size, self._block_length):

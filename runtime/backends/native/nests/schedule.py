@@ -18,9 +18,9 @@ from dy2st.runtime.backends.native.sizes import Size, atoms_of, evaluate, interv
 
 # Amounts of work, in instructions for one element each.
 _SMALL_WORK = 1 << 12
-_THREADED_WORK = 1 << 19
-_TASK_WORK = 1 << 17
-_WITHOUT_GIL_WORK = 1 << 20
+_THREADED_WORK = 1 << 20
+_TASK_WORK = 1 << 18
+_WITHOUT_GIL_WORK = 1 << 21
 _MOST_TASKS = 32
 _TILE_POINTS = 1 << 12
 _PARTIAL_BYTES = 128 << 10
