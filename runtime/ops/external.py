@@ -1,6 +1,7 @@
 """The primitive that calls a pure library function by name, for functions that have no composite."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ class UnforeseenResult(NumberRangeError):
 
 
 def result_leaves(result: Any) -> Iterator[Any]:
-    if isinstance(result, list | tuple):
+    if isinstance(result, (list, tuple)):
         for part in result:
             yield from result_leaves(part)
     elif result is not None:
@@ -27,7 +28,7 @@ def result_leaves(result: Any) -> Iterator[Any]:
 
 def conforming(result: Any, types: Sequence[ArrayType], name: str) -> list[Array]:
     """The leaves of a result as arrays of their own. Compiled code relies on their types being right."""
-    leaves = list(result_leaves(result))
+    leaves = [result] if type(result) is np.ndarray else list(result_leaves(result))
     if len(leaves) != len(types):
         raise UnforeseenResult(f"`{name}` gave {len(leaves)} results where {len(types)} were expected")
     arrays: list[Array] = []
@@ -39,7 +40,7 @@ def conforming(result: Any, types: Sequence[ArrayType], name: str) -> list[Array
         if array.dtype != dtype or not fits:
             found, expected = ArrayType(array.shape, array.dtype), ArrayType(shape, dtype)
             raise UnforeseenResult(f"`{name}` gave {found} where {expected} was expected")
-        owned = array.base is None and array.flags.writeable and all(array is not other for other in arrays)
+        owned = array.base is None and array.flags.writeable and id(array) not in map(id, arrays)
         arrays.append(array[()] if not shape else array if owned else array.copy())
     return arrays
 
@@ -50,14 +51,23 @@ def flagged_complex(result: Any) -> tuple[bool, list[Array]]:
     return np.iscomplexobj(leaves[0]), [np.asarray(x, np.result_type(x, np.complex64)) for x in leaves]
 
 
+@cache
+def _pure_form(name: str) -> Callable[..., Any]:
+    function = function_named(name)
+
+    def on_a_copy(target: Array, /, *args: Any, **kwargs: Any) -> Array:
+        changed = np.array(target, order="C")
+        function(changed, *args, **kwargs)
+        return changed
+
+    if name in REAL_OR_COMPLEX:
+        return lambda *args, **kwargs: flagged_complex(function(*args, **kwargs))
+    return on_a_copy if writes_first_argument(name) else function
+
+
 def _call(*operands: Array, function: str, arguments: str, types: tuple[ArrayType, ...]) -> list[Array]:
     args, kwargs = read_template(arguments, len(operands))(operands)
-    if writes_first_argument(function):
-        args[0] = np.array(args[0], order="C")
-        function_named(function)(*args, **kwargs)
-        return conforming(args[0], types, function)
-    result = function_named(function)(*args, **kwargs)
-    return conforming(flagged_complex(result) if function in REAL_OR_COMPLEX else result, types, function)
+    return conforming(_pure_form(function)(*args, **kwargs), types, function)
 
 
 def _infer(*operands: Value, function: str, arguments: str, types: tuple[ArrayType, ...]) -> list[Type]:

@@ -111,14 +111,15 @@ def _solve_vjp(grad: Array, out: Array, a: Array, b: Array) -> list[Array]:
     return [astype(unbroadcast(by_a, a), a.dtype), astype(unbroadcast(by_b, b), b.dtype)]
 
 
+def half_lower(x: Array) -> Array:
+    """The lower triangle, with half of the diagonal."""
+    positions = ops.iota(x.shape[-1])
+    rows = ops.expand_dims(positions, [1])
+    return ops.where(rows > positions, x, ops.where(ops.equal(rows, positions), x * 0.5, 0))
+
+
 def _cholesky_vjp(grad: Array, out: Array, a: Array) -> Array:
     """Only the lower triangle of `a` is read, so only it gets a gradient."""
-    positions = ops.iota(a.shape[-1])
-    rows = ops.expand_dims(positions, [1])
-
-    def half_lower(x: Array) -> Array:
-        return ops.where(rows > positions, x, ops.where(ops.equal(rows, positions), x * 0.5, 0))
-
     inverse = inv(out)
     full = matmul(matmul(matrix_transpose(inverse), half_lower(matmul(matrix_transpose(out), grad))), inverse)
     return half_lower(full + matrix_transpose(full))

@@ -51,13 +51,18 @@ def _axes_taken(entry: Any) -> int:
     return len(static_shape(entry)) if _is_mask(entry) else 1
 
 
-def nonzero(mask: Array) -> list[Array]:
-    flat = ops.flatnonzero(ops.reshape(ops.astype(mask, bool), [mask.size]))
+def unravel(flat: Array, sizes: Sequence[Array]) -> list[Array]:
+    """The position along each axis, for valid positions in C order."""
     positions = []
-    for size in reversed(mask.shape[1:]):
-        positions.append(ops.remainder(flat, size))
-        flat = ops.floor_divide(flat, size)
+    for size in reversed(sizes[1:]):
+        outer = ops.floor_divide(flat, size)
+        positions.append(flat - outer * size)
+        flat = outer
     return [flat, *reversed(positions)]
+
+
+def nonzero(mask: Array) -> list[Array]:
+    return unravel(ops.flatnonzero(ops.reshape(ops.astype(mask, bool), [mask.size])), mask.shape)
 
 
 def check_mask(x: Array, mask: Array, first_axis: int) -> None:

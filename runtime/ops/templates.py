@@ -20,7 +20,7 @@ _Filler = Callable[[Sequence[Array]], Any]
 def _borrowed(operand: Array) -> Array:
     """Read-only, so that no function can change an operand."""
     view = np.asarray(operand).view()
-    view.setflags(write=False)
+    view.setflags(False)
     return view
 
 
@@ -93,5 +93,5 @@ def read_template(text: str, count: int) -> Callable[[Sequence[Array]], Argument
     named = [(key, _filler(node, count)) for key, node in dict(kwargs).items()]
     return lambda operands: (
         [fill(operands) for fill in positional],
-        {k: fill(operands) for k, fill in named},
+        {key: fill(operands) for key, fill in named} if named else {},
     )

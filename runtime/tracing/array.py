@@ -182,6 +182,8 @@ class TracedArray(Traced, ArrayMethods):
         return super().__index__() if known is None else int(known)
 
     def item(self, *position: Any) -> Any:
+        if 1 < len(position) != self.ndim:
+            raise ValueError("incorrect number of indices for array")
         if position:
             return TracedNumber.of(self[position] if len(position) > 1 else self.reshape(-1)[position[0]])
         ops.check(

@@ -148,6 +148,14 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     return along(a, axis, np.repeat(ops.iota(a.shape[axis]), as_array(repeats)))
 
 
+def spliced(x: Array, axis: int, first: slice, second: slice, size: Any) -> Array:
+    """Two pieces of an axis. Their total `size` may be known though theirs are not."""
+    joined = ops.concatenate(along(x, axis, first), along(x, axis, second), axis=axis)
+    if ops.static_shape(joined)[axis] is not None or not is_known(size):
+        return joined
+    return ops.reshape(joined, [*x.shape[:axis], size, *x.shape[axis + 1 :]])
+
+
 @implements(np.roll, keeps_0d=True)
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     a = as_array(a)
@@ -155,16 +163,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
         return ops.reshape(roll(flat(a), shift, 0), a.shape)
     shifts, axes = as_sizes(shift), as_sizes(axis)
     supported(shifts and axes)
-    shifts, axes = shifts * len(axes) if len(shifts) == 1 else shifts, axes
+    shifts = shifts * len(axes) if len(shifts) == 1 else shifts
     for amount, own in zip(shifts, axes * len(shifts) if len(axes) == 1 else axes, strict=True):
         own = one_axis(own, a.ndim)
         size = a.shape[own]
         cut = size - amount % larger(size, 1)
-        if is_known(cut):
-            a = ops.concatenate(along(a, own, slice(cut, None)), along(a, own, slice(cut)), axis=own)
-        else:
-            places = ops.iota(size) + cut
-            a = along(a, own, ops.where(places >= size, places - size, places))
+        a = spliced(a, own, slice(cut, None), slice(cut), size)
     return a
 
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from dy2st.runtime import ops
 from dy2st.runtime.numpy.composites.products import conjugated
 from dy2st.runtime.numpy.composites.reductions import kept, largest, smallest, squared_magnitude, total
+from dy2st.runtime.numpy.composites.views import moveaxis
 from dy2st.runtime.numpy.registry import implements, supported
 from dy2st.runtime.numpy.values import as_array, as_float, expect, some_axes
 from dy2st.runtime.ops import Array
@@ -29,6 +30,49 @@ def solve(a: Any, b: Any) -> Array:
 def cholesky(a: Any, /, *, upper: bool = False) -> Array:
     a = as_array(a)
     return conjugated(ops.cholesky(conjugated(a.mT))).mT if upper else ops.cholesky(a)
+
+
+def _expect_square(a: Array) -> None:
+    expect(a.shape[-1] == a.shape[-2], "Last 2 dimensions of the array must be square", np.linalg.LinAlgError)
+
+
+@cache
+def _result_class(function: Any) -> Any:
+    return type(function(np.ones((1, 1))))
+
+
+def _decomposed(function: Any, a: Any, square: bool = False) -> Any:
+    """In the one form that has a gradient, and in the named tuple that the real function gives."""
+    a = as_float(a)
+    supported(a.dtype in (np.float32, np.float64) and a.ndim > 1)
+    if square:
+        _expect_square(a)
+    return _result_class(function)(*ops.decompose(function.__name__, a))
+
+
+implements(np.linalg.slogdet)(lambda a: _decomposed(np.linalg.slogdet, a, square=True))
+implements(np.linalg.eigh)(lambda a: _decomposed(np.linalg.eigh, a, square=True))
+implements(np.linalg.qr)(lambda a: _decomposed(np.linalg.qr, a))
+
+
+@implements(np.linalg.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    if not compute_uv:
+        return svdvals(a)
+    supported(not full_matrices or a.shape[-1] == a.shape[-2])
+    return _decomposed(np.linalg.svd, a)
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Any, /) -> Array:
+    supported(isinstance(x, ops.Wrapper))  # Only a gradient needs the vectors.
+    return svd(x, full_matrices=False).S
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any) -> Array:
+    supported(isinstance(a, ops.Wrapper))  # Only a gradient needs the vectors.
+    return _decomposed(np.linalg.eigh, a, square=True).eigenvalues
 
 
 def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
@@ -54,6 +98,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     supported(x.dtype != np.float16 and (len(axes) in (1, 2) or (axis is None and ord is None)))
     if len(axes) != 2 or ord is None or ord == "fro":
         return kept(_vector_norm(x, None if len(axes) == 2 else ord, axes), axes, keepdims)
+    if ord in ("nuc", 2, -2):
+        values = svdvals(moveaxis(x, axes, (-2, -1)))
+        return kept({"nuc": total, 2: largest, -2: smallest}[ord](values, -1), axes, keepdims)
     supported(abs(ord) in (1, math.inf))
     sums = total(ops.absolute(x), axes[abs(ord) != 1], keepdims=True)
     return kept(largest(sums, axes, initial=0) if ord > 0 else smallest(sums, axes), axes, keepdims)
@@ -75,7 +122,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array
 def matrix_power(a: Any, n: int) -> Array:
     a, n = as_array(a), operator.index(n)
     supported(a.ndim > 1 and n not in (0, 1))
-    expect(a.shape[-1] == a.shape[-2], "Last 2 dimensions of the array must be square", np.linalg.LinAlgError)
+    _expect_square(a)
     squares = [a if n > 0 else ops.inv(a)]
     while 2 ** len(squares) <= abs(n):
         squares.append(squares[-1] @ squares[-1])

@@ -1,11 +1,13 @@
 """Functions that pick, order and overwrite elements."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.numpy.composites.creation import diagonal_numbers
+from dy2st.runtime.numpy.composites.joining import spliced
 from dy2st.runtime.numpy.composites.views import diagonal
 from dy2st.runtime.numpy.registry import implements, supported
 from dy2st.runtime.numpy.values import (
@@ -17,14 +19,19 @@ from dy2st.runtime.numpy.values import (
     expect_sizes,
     flat,
     flat_unless_axis,
+    is_known,
     is_number,
     is_sequence,
     larger,
     operand,
+    raw,
     smaller,
     write,
 )
 from dy2st.runtime.ops import Array
+from dy2st.runtime.tracing.number import check_range
+
+_FEW_POINTS = 512
 
 
 def _positions(indices: Any) -> Array:
@@ -71,13 +78,17 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Array:
     (a, axis), indices = flat_unless_axis(a, axis), _positions(indices)
-    supported(mode in ("raise", "wrap", "clip"))
+    supported(mode in ("raise", "wrap", "clip") and 0 not in ops.static_shape(a))
     if mode == "wrap":
         indices = ops.remainder(indices, a.shape[axis])
     elif mode == "clip":
         indices = ops.minimum(ops.maximum(indices, 0), a.shape[axis] - 1)
-    picked = along(a, axis, indices)
-    return picked if indices.ndim and not axis else ops.copy(picked)
+    if not indices.ndim:
+        return ops.copy(along(a, axis, indices))
+    # Subscripting the leading axes too gives C order, where `a[:, indices]` gives a transposed array.
+    rank = axis + indices.ndim
+    leading = [ops.expand_dims(ops.iota(a.shape[own]), range(1, rank - own)) for own in range(axis)]
+    return ops.gather(a, *leading, indices)
 
 
 @implements(np.take_along_axis)
@@ -113,8 +124,8 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     supported(as_array(obj).dtype.kind in "iu")
     place = as_size(obj)
     expect((place >= -size) & (place < size), f"index is out of bounds for axis {axis}", IndexError)
-    others = ops.iota(larger(size - 1, 0))
-    return take(arr, others + ops.greater_equal(others, place % size), axis)
+    place %= larger(size, 1)
+    return spliced(arr, axis, slice(place), slice(place + 1, None), size - 1)
 
 
 @implements(np.copyto, direct=True)
@@ -178,6 +189,41 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Array:
     return ops.searchsorted(as_array(a), as_array(v), side=side)
 
 
+def _is_ordered(x: Array) -> Array:
+    return ops.reduce_all(x[:-1] <= x[1:], axes=(0,))
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Array:
+    x, bins = as_array(x), as_array(bins)
+    supported(bins.ndim == 1 and "c" not in (x.dtype.kind, bins.dtype.kind))
+    edges = ops.astype(bins, np.float64)
+    check_range(raw(~ops.isnan(edges).any()), "the bins given to `digitize` hold NaN")
+    rising = _is_ordered(edges)
+    expect(rising | _is_ordered(edges[::-1]), "bins must be monotonically increasing or decreasing")
+    places = searchsorted(ops.where(rising, bins, bins[::-1]), x, "left" if right else "right")
+    return ops.where(rising, places, bins.shape[0] - places)
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any) -> Array:
+    x, xp, fp = arrays = [as_array(part) for part in (x, xp, fp)]
+    supported(xp.ndim == fp.ndim == 1 and all(part.dtype.kind != "c" for part in arrays))
+    # NumPy starts each search from the last, which wins on many points in order.
+    supported(any(isinstance(part, ops.Wrapper) for part in arrays) or x.size <= _FEW_POINTS)
+    supported(len(xp) == len(fp) > 1)
+    x, xp, fp = (ops.astype(part, np.float64) for part in arrays)
+    check_range(raw(_is_ordered(xp)), "the points given to `interp` are not in order")
+    lower = ops.minimum(ops.maximum(searchsorted(xp, x, "right") - 1, 0), len(xp) - 2)
+    x0, x1, f0, f1 = (ops.gather(table, places) for table in (xp, fp) for places in (lower, lower + 1))
+    slope = (f1 - f0) / ops.where(x1 > x0, x1 - x0, 1)
+    # Beside an infinite value, NumPy tries again from the other end, and then for a flat piece.
+    between = slope * (x - x0) + f0
+    between = ops.where(ops.isnan(between), slope * (x - x1) + f1, between)
+    between = ops.where(ops.isnan(between) & ops.equal(f0, f1) & ~ops.isnan(x), f0, between)
+    return ops.where(x >= x1, f1, ops.where(x <= x0, f0, between))
+
+
 @implements(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     x, minlength = as_array(x), as_size(minlength)
@@ -196,16 +242,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
 
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
-    rest, found = _positions(indices), []
-    sizes = as_sizes(shape)
-    supported(sizes)
-    inside = rest >= 0
-    for size in reversed(sizes):
-        found.append(ops.remainder(rest, size))
-        inside, rest = ops.logical_and(inside, size > 0), ops.floor_divide(rest, size)
-    inside = ops.logical_and(inside, ops.equal(rest, 0))
+    places, sizes = _positions(indices), as_sizes(shape)
+    supported(len(sizes) > 1 and not any(is_known(size) and size < 0 for size in sizes))
+    inside = (places >= 0) & (places < math.prod(sizes))
     expect(inside.all(), "index is out of bounds for an array of this size")
-    return tuple(reversed(found))
+    return tuple(ops.unravel(places, sizes))
 
 
 @implements(np.ix_, direct=True)

@@ -51,6 +51,11 @@ def test_captured(line):
         compare_unless_refused(line, "static", dtype, shape, seed)
 
 
+@pytest.mark.parametrize("line", CASES[::12])
+def test_native_code(line):
+    compare_unless_refused(line, "static", "float64", SHAPES[0], 0, "native")
+
+
 def test_the_cases_call_over_300_functions():
     names = {name for line in CASES for name in re.findall(r"np\.((?:linalg\.|fft\.)?[a-z]\w*)\(", line)}
     assert len({operator.attrgetter(name)(np) for name in names}) > 300

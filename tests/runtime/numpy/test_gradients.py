@@ -1,8 +1,11 @@
 """Composites and the primitives under them, differentiated and compared with finite differences."""
 
+import ast
+
 import numpy as np
 import pytest
 
+import dy2st
 import dy2st.runtime as rt
 from dy2st.runtime.numpy.nests import leaves
 from tests.runtime.numpy.cases import CASES
@@ -33,9 +36,16 @@ def weighted_total(function, args):
     return sum((x * np.cos(np.arange(x.size)).reshape(x.shape)).sum() for x in tensors)
 
 
+def separate_calls():
+    """So that a call with no gradient does not hide the others on its line."""
+    for line in CASES:
+        last = ast.parse(line).body[-1].value
+        yield from map(ast.unparse, last.elts) if isinstance(last, ast.Tuple) and "; " not in line else [line]
+
+
 def test_gradients_match_finite_differences():
     checked = 0
-    for line in CASES:
+    for line in separate_calls():
         if any(word in line for word in NOT_SMOOTH):
             continue
         function, names = function_of(line.replace("(o", "(x").replace("o ** ", "x ** "))
@@ -61,7 +71,7 @@ def test_gradients_match_finite_differences():
         above, below = (outcome(weighted_total, (function, moved(d))).item() for d in (STEP, -STEP))
         assert slope == pytest.approx((above - below) / (2 * STEP), rel=1e-4, abs=1e-4), line
         checked += 1
-    assert checked > 200
+    assert checked > 500
 
 
 @pytest.mark.parametrize(
@@ -78,6 +88,18 @@ def test_no_function_writes_to_a_leaf(write):
     with pytest.raises(rt.GradientError):
         write(x)
     assert x.tolist() == [3, 2]
+
+
+@pytest.mark.parametrize("name", ["eigh", "eigvalsh", "qr", "slogdet", "svd", "svdvals"])
+def test_decompositions_have_the_same_gradient_when_captured(name):
+    def loss(a):
+        return sum((part**3).sum() for part in getattr(np.linalg, name)(a))
+
+    a = rt.to_tensor(np.random.default_rng(0).normal(size=(2, 3, 3)), stop_gradient=False)
+    (eager,), (captured,) = (
+        rt.grad(f(a), a) for f in (loss, dy2st.to_static(loss, full_graph=True, backend="numpy"))
+    )
+    np.testing.assert_allclose(captured.numpy(), eager.numpy())
 
 
 def test_a_function_without_a_gradient_says_so():
