@@ -31,6 +31,8 @@ def pull_back(
 ) -> list[Array | None]:
     """The gradients of the operands at `positions`. With several results, `grad` and `out` are lists."""
     rules = attrs.get("gradient", primitive.vjp)  # A `host` op may bring its own rule.
+    if primitive is ops.library_call:
+        rules = ops.library_gradient(**attrs)
     if "c" in ([result.dtype.kind for result in out] if primitive.multiple_results else out.dtype.kind):
         raise GradientError(f"`{primitive.name}` gives complex numbers, whose gradient is not supported")
     if rules is None:
