@@ -90,6 +90,16 @@ def is_mutable(value: Any) -> bool:
     return id(value) in capture.instances or (type(value) in CONTAINERS and not capture.outside.owns(value))
 
 
+def wrapped_holders(value: Any) -> list[Any]:
+    """The containers and instances that a closure, a builtin's method or a dict's view holds directly."""
+    if current().outside.owns(value):
+        return []
+    if type(value) is FunctionType:
+        return list(filter(is_mutable, map(_read, value.__closure__ or ())))
+    is_wrapper = type(value) in (BuiltinMethodType, *DICT_VIEWS)
+    return list(filter(is_mutable, gc.get_referents(value))) if is_wrapper else []
+
+
 def _read(holder: Any) -> Any:
     if type(holder) is CellType:
         try:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from dy2st.capture import tensor_values
 from dy2st.capture.guards import same_constant
 from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import current, refuse
-from dy2st.capture.state import Contents, contents_of, fill, is_mutable
+from dy2st.capture.state import Contents, contents_of, fill, is_mutable, wrapped_holders
 from dy2st.capture.values import ABSENT, NUMBERS, Choice, LongTuple, Run, Text, TracedRange, as_tuple, is_atom
 from dy2st.capture.views import collapsed_path
 from dy2st.jst import NO_VALUE, UndefinedVar
@@ -29,6 +30,8 @@ from dy2st.runtime.tracing.layout import is_contiguous
 from dy2st.runtime.tracing.number import DTYPES
 
 MOST_ALTERNATIVES = 32
+# A view that has taken the same step more often than this will not settle.
+MOST_REPEATS = 3
 # A value that can be a tuple of more lengths than this is taken to be one that grows.
 MOST_TUPLE_LENGTHS = 4
 SIMPLIFY_IT = "Give it one form on every path, or move this code out of the function."
@@ -219,6 +222,8 @@ def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Any, tuple[
         return _assemble_call, kind, (value.start, value.stop, value.step)
     if kind is LongTuple:
         return assemble_long_tuple, None, (Contents(list, (), (value.run,)),)
+    if kind is MethodType:
+        return _assemble_call, kind, (value.__func__, value.__self__)
     if kind is Text:
         return _assemble_text, value.function, value.arguments
     if tensor_values.is_tensor(value):
@@ -268,8 +273,20 @@ class Meeting:
         if type(value) is Contents and value.values and type(run := value.values[0]) is Run:
             return Repeated(run.item, self.describe(run.length))
         if self._sees(value):
+            # A closure, say, keeps the very objects that another name would get copies of.
+            for holder in wrapped_holders(value):
+                if id(holder) not in self.holders:
+                    self._name_once(holder)
             return Known(value)
         return self.opened(value)
+
+    def _name_once(self, holder: Any) -> None:
+        if id(holder) in self._fresh:
+            cause = (
+                f"a {type(holder).__name__} that was made on a data-dependent path has two names afterwards"
+            )
+            refuse(cause, "Make it before the branch or loop, or give each name its own copy.")
+        self._fresh.add(id(holder))
 
     def _sees(self, value: Any) -> bool:
         """Whether this very object means the same after the paths have met."""
@@ -301,6 +318,8 @@ class Meeting:
             if is_exact and self._sees_storage(value):
                 if (path := collapsed_path(value)) is not None:
                     return Viewed(value.storage, path, (INDEX,) * path[0].operand_count)
+                if any(value.path.count(step) > MOST_REPEATS for step in value.path if step.name == "index"):
+                    refuse("a view takes a new form on each trip of a loop", SIMPLIFY_IT)
                 return Viewed(value.storage, value.path, tuple(x.type for x in value.operands))
             c_ordered = value.ndim < 2 or (value.storage.c_ordered and is_contiguous(value))
             # A write to an outside array makes us trace again by reference, which checks it there.
@@ -315,10 +334,7 @@ class Meeting:
         if parts is None:
             return Known(value)
         if is_mutable(value):
-            if id(value) in self._fresh:
-                cause = f"a {kind.__name__} that was made on a data-dependent path has two names afterwards"
-                refuse(cause, "Make it before the branch or loop, or give each name its own copy.")
-            self._fresh.add(id(value))
+            self._name_once(value)
             if self.for_items:
                 current().frozen[id(value)] = value
         is_frozen = is_mutable(value) and not self.for_items and id(value) in current().frozen

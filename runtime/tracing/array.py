@@ -97,7 +97,11 @@ class TracedArray(Traced, ArrayMethods):
                 separate.storage.inherit(self.storage, Link(frozenset(), whole=False))
             return separate
         step = Step.of(primitive, len(operands), **attrs)
-        view = TracedArray(self.storage, (*self.path, step), [*self.operands, *operands])
+        # Three turns are one, so that a view which a loop keeps turning settles on a few forms.
+        path = (
+            self.path[:-1] if self.path[-2:] == (step, step) and _undoes_itself(step) else (*self.path, step)
+        )
+        view = TracedArray(self.storage, path, [*self.operands, *operands])
         view.scope, view._seen = scope, (scope.read(self.storage), value)
         return view
 
@@ -238,6 +242,13 @@ def without_tensors(nest: Any) -> Any:
         return tensor.numpy() if isinstance(x, ops.Wrapper) else x
 
     return map_leaves(converted, nest)
+
+
+def _undoes_itself(step: Step) -> bool:
+    attrs = dict(step.attrs)
+    if step.name == "transpose":
+        return all(attrs["axes"][axis] == place for place, axis in enumerate(attrs["axes"]))
+    return step.name == "index" and all(entry in (ops.Slice(), ops.Slice(step=-1)) for entry in attrs["key"])
 
 
 def _writing_path(path: Path) -> Path:

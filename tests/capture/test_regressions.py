@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.generator.comparison import judge_function
-from tests.generator.world import CONF, LOG, STATE, TABLE
+from tests.generator.world import CONF, LOG, STATE, TABLE, Box
 
 CASES = []
 
@@ -147,6 +147,33 @@ def branches_return_dicts_with_different_keys(x):
     return {"error": "negative", "steps": 0}
 
 
+@case()
+def loop_keeps_turning_a_view(x, m, k):
+    for _ in range(k[0]):
+        x, m = x[::-1], m.T
+    x[0] = m[0, 1] = 7
+    return x, m
+
+
+@case()
+def method_of_an_object_made_in_a_loop_outlives_the_trip(x):
+    add = abs
+    for item in x:
+        if add(item) > 1:
+            add = Box(x, item).bump
+    return add(1.0)
+
+
+def method_and_its_list_are_made_in_a_branch(x):
+    items = [1.0]
+    add = items.append
+    if x[0] > 0:
+        items = [x[1]]
+        add = items.append
+    add(2.0)
+    return items
+
+
 def item_changes_on_the_path_that_does_not_append(x):
     rows = [[1.0]]
     if x[0] > 0:
@@ -174,9 +201,10 @@ def item_is_returned_beside_its_list(k):
         item_changes_on_the_path_that_does_not_append,
         item_changes_after_a_branch_has_picked_it,
         item_is_returned_beside_its_list,
+        method_and_its_list_are_made_in_a_branch,
     ],
 )
-def test_an_item_that_a_list_holds_by_value_is_never_seen_to_be_a_copy(function):
+def test_an_object_that_is_passed_by_value_is_never_seen_to_be_a_copy(function):
     verdict = judge_function(function)
     assert not verdict.is_failure, verdict.details
 

@@ -145,6 +145,6 @@ def judge(source, backends=BACKENDS):
                         details = f"call {call}: undecorated {want}, decorated {have}; {got[1][1]}"
                         return Verdict("differs", f"{backend}: {what}", details)
     for refusal in refusals:
-        if "Please report it" in refusal:
+        if "Please report it" in refusal or "used outside the branch" in refusal:
             return Verdict("fault", cause_of(refusal), refusal)
     return Verdict("refused", cause_of(refusals[0]), refusals[0]) if refusals else Verdict("captured")

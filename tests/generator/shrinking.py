@@ -18,7 +18,8 @@ def _smaller(tree):
                         )
     for node in ast.walk(tree):
         for field, value in ast.iter_fields(node) if not _is_counting(node) else ():
-            if isinstance(value, ast.expr) and not _is_counting(value):
+            # What a loop runs over must not become a list that its body extends.
+            if isinstance(value, ast.expr) and field != "iter" and not _is_counting(value):
                 for part in _parts(value):
                     yield from _trying(node, field, part)
             elif field in ("elts", "args") and isinstance(value, list) and _parts(node):
