@@ -110,7 +110,8 @@ class Tensor(ArrayMethods, ops.Wrapper):
     def shape(self) -> tuple[Any, ...]:
         data = self._data
         if type(data) is np.ndarray:
-            return data.shape
+            shape: tuple[int, ...] = data.shape
+            return shape
         return self.static_shape if recorder.get() is None else tuple(data.shape)
 
     @property
@@ -278,6 +279,8 @@ class Tensor(ArrayMethods, ops.Wrapper):
         node = self._current_node()
         if node is None:
             raise GradientError(errors.STOPPED_HOOK)
+        if isinstance(node, tape.PartialResult):
+            raise GradientError(errors.PARTIAL)
         if node.hooks is None:
             node.hooks = {}
         return tape.HookHandle(node.hooks, hook)

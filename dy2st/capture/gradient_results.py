@@ -12,8 +12,10 @@ from dy2st.capture.gradient_hooks import pinned, run_time_watcher
 from dy2st.capture.gradients import OutsideTensor, gradients
 from dy2st.capture.session import current, refuse
 from dy2st.runtime import ops
+from dy2st.runtime.autograd import errors
 from dy2st.runtime.autograd.activity import active_values
 from dy2st.runtime.autograd.building import is_list
+from dy2st.runtime.autograd.identity import Identities
 from dy2st.runtime.autograd.mode import enable_grad
 from dy2st.runtime.autograd.needs import Needs
 from dy2st.runtime.autograd.tape import Leaf, Node, released_node
@@ -207,6 +209,9 @@ class TensorResults:
         sources = [program.inputs.index(record.array.storage.initial) for record in records]
         hooked = {value: list(hooks.values()) for value, hooks in self.session.hooks.items() if hooks}
         watchers = {value: run_time_watcher(hooks) for value, hooks in hooked.items() if value in self.live}
+        ends = [program.outputs[position] for position in outputs]
+        if any(Identities(self.block).is_bypassed(value, ends, self.block.ops) for value in watchers):
+            refuse(errors.BYPASSED, "Register the hook where the Tensor is made.")
         problem = Problem(program, sources, outputs, watchers, self.released, self._inner_anchors())
         of_tensors = {record.array.storage.initial for record in self.session.outside.values()}
         unwatched = {k for k, value in enumerate(program.inputs) if value.ndim and value not in of_tensors}

@@ -37,7 +37,8 @@ def _spread(sequence: Sequence[Op], active: set[Value], barriers: Set[Value]) ->
         if op.primitive is ops.if_op:
             for arm in op.blocks:
                 _spread(arm.ops, active, barriers)
-                active.update(r for r, value in zip(op.results, arm.yields, strict=True) if value in active)
+                pairs = zip(op.results, arm.yields, strict=True)
+                active.update(result for result, value in pairs if value in active and result not in barriers)
         elif op.primitive is ops.while_op:
             slots = ops.loop_slots(op)
             waking = [slot for slot in slots if slot.initial in active]
@@ -47,7 +48,7 @@ def _spread(sequence: Sequence[Op], active: set[Value], barriers: Set[Value]) ->
                 waking = [slot for slot in slots if slot.updated in active and slot.argument not in active]
                 if not waking:
                     break
-            active.update(slot.result for slot in slots if slot.argument in active)
+            active.update(s.result for s in slots if s.argument in active and s.result not in barriers)
         elif not active.isdisjoint(op.operands) and not active.isdisjoint(differentiated_operands(op)):
             active.update(result for result in op.results if is_inexact(result) and result not in barriers)
 

@@ -17,7 +17,7 @@ from dy2st.runtime.autograd.cotangents import narrowed
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
 from dy2st.runtime.autograd.splitting import Problem, Split, drop_effects, replay, specialized, written_inputs
-from dy2st.runtime.autograd.tape import Node, Parts, Result, attached
+from dy2st.runtime.autograd.tape import Node, PartialResult, Parts, Result, attached
 from dy2st.runtime.backends import Executable, compile_program
 from dy2st.runtime.ir import Program, join
 from dy2st.runtime.ops import Array, NotTraceable, recorder
@@ -75,13 +75,12 @@ class CompiledGradient:
         nodes: dict[int, Any] = {}
         for position in self._order:
             flag, output = flags.get(position, True), results[position]
+            kind = PartialResult if position in split.bypassed else Result
             if type(output) is list:
                 needed = flag if type(flag) is list else [flag] * len(output)
-                nodes[position] = [
-                    Result(node, (position, k)) if yes else None for k, yes in enumerate(needed)
-                ]
+                nodes[position] = [kind(node, (position, k)) if yes else None for k, yes in enumerate(needed)]
             elif flag:
-                nodes[position] = Result(node, position)
+                nodes[position] = kind(node, position)
                 if position in split.inner:
                     node = _Tap(node, nodes[position], call)
         return results[:count], nodes

@@ -13,7 +13,7 @@ from dy2st.runtime import ops, tensor
 from dy2st.runtime.autograd import errors
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
-from dy2st.runtime.autograd.tape import Application, Hook, Leaf, Node, Result
+from dy2st.runtime.autograd.tape import Application, Hook, Leaf, Node, PartialResult, Result
 from dy2st.runtime.autograd.writes import changed_error, changed_since, owner_of
 from dy2st.runtime.ops import Array
 
@@ -235,6 +235,8 @@ def gradients(
     if len(targets) < len(inputs):
         raise GradientError(errors.STOPPED_INPUT)
     for node in targets:
+        if isinstance(node, PartialResult):
+            raise GradientError(errors.PARTIAL)
         if isinstance(node, Result):
             node.is_target = True
     roots = [(output._current_node(), seed) for output, seed in zip(outputs, seeds, strict=True)]

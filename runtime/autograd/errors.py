@@ -22,3 +22,12 @@ LEAF_WRITE = (
     "Make the change under `no_grad()`, or change a copy."
 )
 NOT_A_LEAF = "only a leaf with `stop_gradient=False` can have a post-accumulate hook"
+BYPASSED = (
+    "a hook or grad() needs the whole gradient of a Tensor that has come through a branch, loop or list, "
+    "and is also used under another name"
+)
+PARTIAL = (
+    "this result of a static function came through a branch, loop or list, and other results depend on it, "
+    "so its whole gradient is never formed. Register the hook, or call grad(), inside the function, "
+    "where the Tensor is made."
+)

@@ -14,6 +14,7 @@ from dy2st.runtime.autograd.activity import active_values, is_inexact
 from dy2st.runtime.autograd.building import FALSE, blocks_in, choose, either, emit, is_list, is_true
 from dy2st.runtime.autograd.cotangents import Cotangent
 from dy2st.runtime.autograd.errors import GradientError
+from dy2st.runtime.autograd.identity import Identities
 from dy2st.runtime.autograd.mode import set_grad_enabled
 from dy2st.runtime.autograd.needs import Needs
 from dy2st.runtime.autograd.reverse import Reverse, Watcher
@@ -213,6 +214,18 @@ class Session:
 
         self._assumptions.append((held[0][0], check))
 
+    def _assume_whole(self, value: Value, outputs: Sequence[Value]) -> None:
+        """Assume that the gradient of `value` is all that its Tensor gets."""
+        if value.op is not None and not value.op.blocks and value.op.primitive is not ops.list_get:
+            return
+        sequence, held = recorded_ops(), [_hold(output) for output in outputs]
+
+        def check(block: Block) -> None:
+            if Identities(block).is_bypassed(value, _held(held), sequence):
+                raise NotTraceable(errors.BYPASSED)
+
+        self._assumptions += [(holder, check) for holder in held[:1]]
+
     def check_assumptions(self, block: Block) -> None:
         present = set(block.walk()) if self._assumptions else ()
         for op, check in self._assumptions:
@@ -247,6 +260,8 @@ class Session:
         if pairs:
             self._assume_trip_is_enough([value for value, _ in pairs], sources)
         hooked = {value: list(hooks.values()) for value, hooks in self.hooks.items() if hooks}
+        for value in [*hooked, *(source for source in sources if source not in self.leaves)]:
+            self._assume_whole(value, [output for output, _ in pairs])
         watchers = {value: self.watcher(hooks, create_graph) for value, hooks in hooked.items()}
         sweep = Reverse(
             recorded_ops(), sources, scope.block, watchers, self.released_values(scope), create_graph

@@ -20,6 +20,7 @@ from dy2st.runtime.autograd.building import (
 )
 from dy2st.runtime.autograd.cotangents import Cotangent
 from dy2st.runtime.autograd.errors import GradientError
+from dy2st.runtime.autograd.identity import Identities
 from dy2st.runtime.autograd.markers import erase_markers
 from dy2st.runtime.autograd.needs import Needs
 from dy2st.runtime.autograd.residuals import measure_early, plan, restore
@@ -130,6 +131,11 @@ class Split:
         needs = Needs(forward.ops, [*problem.sources, *problem.leaves])
         self.outputs = problem.outputs = [k for k in problem.outputs if forward.yields[k] in needs.active]
         self.inner = _feeding_others(problem)
+        # The outputs that other outputs use under another name.
+        identities, ends = Identities(forward), [forward.yields[k] for k in self.outputs]
+        self.bypassed = {
+            k for k in self.outputs if identities.is_bypassed(forward.yields[k], ends, forward.ops)
+        }
         # The outputs that need a gradient on some paths only.
         self.doubtful = [k for k in self.outputs if needs.known(forward.yields[k]) is None]
         if self.doubtful:

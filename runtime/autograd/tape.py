@@ -150,6 +150,12 @@ class Result(Node):
         return [Parts({self.position: grad})]
 
 
+class PartialResult(Result):
+    """A result that gets only part of its Tensor's gradient, so no hook and no `grad` may look at it."""
+
+    __slots__ = ()
+
+
 def results_of(node: Node | None, arrays: Sequence[Array]) -> list[Tensor]:
     """Tensors for the arrays that one node gave."""
     return [

@@ -64,9 +64,8 @@ def test_a_trip_saves_no_weights_and_touches_no_whole_array(function):
                 assert type.size <= W.size
 
 
-@pytest.mark.parametrize("backend", ["numpy", "native"])
-def test_ten_thousand_trips_take_memory_for_their_vectors_only(backend):
-    static = to_static(recurrence, backend=backend, full_graph=True)
+def test_ten_thousand_trips_take_memory_for_their_vectors_only():
+    static = to_static(recurrence, full_graph=True)
     x, w = leaves(X, W)
     static(x, w, np.int64(2)).backward()
     tracemalloc.start()

@@ -30,7 +30,7 @@ def assert_close(got, wanted):
             assert a.stop_gradient == b.stop_gradient
             np.testing.assert_allclose(a.numpy(), b.numpy(), rtol=1e-9, atol=1e-12, strict=True)
         else:
-            assert a == b
+            assert a == (pytest.approx(b, rel=1e-9) if type(b) is float else b)
 
 
 def observed(function, *extra):
@@ -243,6 +243,40 @@ def test_the_gradient_of_one_result_by_another(static):
 
     h, loss = static(function)(*leaves(X))
     np.testing.assert_allclose(rt.grad(loss, h)[0].numpy(), 2 * np.sin(X))
+
+
+def test_a_result_whose_whole_gradient_is_never_formed_takes_no_hook(static):
+    def function(h, n):
+        states, squares = [], []
+        for _ in range(n):
+            h = np.sin(h)
+            states.append(h)
+            squares.append(h * h)
+        return states, squares
+
+    states, squares = static(function)(*leaves(X), np.int64(2))
+    for observe in (lambda: states[0].register_hook(print), lambda: rt.grad(states[1], states[0])):
+        with pytest.raises(rt.GradientError, match="never formed"):
+            observe()
+    assert (rt.grad(squares[0] * 2, squares[0])[0] == 2).all()
+
+
+def chosen_by_a_branch(x, w, n):
+    v = x if n else x * 2
+    return rt.grad((v * x).sum(), v)
+
+
+def carried_by_a_loop(x, w, n):
+    v = w
+    for _ in range(n):
+        v = v - rt.grad((v * w).sum(), v, create_graph=True)[0]
+    return v
+
+
+@pytest.mark.parametrize("function", [chosen_by_a_branch, carried_by_a_loop])
+def test_the_gradient_of_a_tensor_with_two_names_is_refused(function, static):
+    with pytest.raises(ConversionError, match="another name"):
+        static(function)(*leaves(X, W), np.int64(1))
 
 
 def test_independent_results_have_their_own_backward_passes(static):

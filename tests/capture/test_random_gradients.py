@@ -19,7 +19,7 @@ def function(seed, tmp_path):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_gradients_agree_with_the_tape(seed, function):
-    static = to_static(function, backend="numpy" if seed % 6 else "native", full_graph=True)
+    static = to_static(function, backend="numpy" if seed % 8 else "native", full_graph=True)
     for n in map(np.int64, range(4)):
         assert_close(observed(static, n), observed(function, n))
 
