@@ -3,12 +3,13 @@ import ctypes
 import numpy as np
 import pytest
 
+from dy2st import to_static
 from dy2st.runtime.backends.native.kernels.matmul import Matrix, matmul
 from dy2st.runtime.backends.native.llvm import AARCH64, I64, PTR, Builder, compile_object, host_target, load
 
 SIZES = [
     (1, 1, 1), (3, 3, 3), (4, 4, 4), (8, 1, 8), (1, 1, 1003), (5, 4, 0), (1, 70, 37), (67, 1, 130),
-    (1, 3, 300), (3, 21, 50), (32, 10, 64), (13, 500, 530),
+    (1, 3, 300), (3, 21, 50), (32, 10, 64), (13, 500, 530), (70, 50, 300),
     (17, 65, 10), (200, 64, 32), (103, 150, 600), (1, 1100, 203),
 ]  # fmt: skip
 LAYOUTS = {
@@ -18,7 +19,7 @@ LAYOUTS = {
 }
 
 
-def write_product(b, arrays, *, dynamic=False, epilogue=None):
+def write_product(b, arrays, *, dynamic=False):
     left, _, out = arrays
 
     def body(*arguments):
@@ -26,7 +27,7 @@ def write_product(b, arrays, *, dynamic=False, epilogue=None):
         matrices = [
             Matrix(p, *(s // x.itemsize for s in x.strides)) for p, x in zip(arguments, arrays, strict=False)
         ]
-        matmul(b, out.dtype, *sizes, *matrices, epilogue and (lambda *at: epilogue(b, *at)))
+        matmul(b, out.dtype, *sizes, *matrices)
 
     b.define("main", None, [PTR] * 3 + [I64] * 3, body, export=True)
 
@@ -87,16 +88,23 @@ def test_other_dtypes(dtype, layouts):
     np.testing.assert_array_equal(multiply(arrays), arrays[0] @ arrays[1])
 
 
-@pytest.mark.parametrize("size", [(3, 3, 3), (1, 70, 37), (67, 1, 130), (103, 150, 600)])
-@pytest.mark.parametrize("layouts", ["CFC", "CCF"])
-def test_the_epilogue_sees_each_element_once_at_its_position(size, layouts):
-    def epilogue(b, value, row, column, mask):
-        return value * 2 + b.convert(b.iota(value.type.lanes) + (row * 1000 + column), value.type)
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((3, 5, 20), (20, 7)),
+        ((40, 1, 30, 20), (4, 20, 33)),
+        ((9,), (2, 9, 4)),
+        ((6, 5, 9), (9,)),
+        ((0, 2, 3), (3, 3)),
+    ],
+)
+def test_batches_broadcast(left, right):
+    def products(x, y):
+        return x @ y, x[::-1] @ y
 
-    arrays = operands(*size, layouts, np.float64)
-    rows, columns = np.indices(size[:2])
-    expected = arrays[0] @ arrays[1] * 2 + rows * 1000 + columns
-    np.testing.assert_array_equal(multiply(arrays, epilogue=epilogue), expected)
+    x, y = (np.random.default_rng(0).integers(-9, 10, shape).astype(float) for shape in (left, right))
+    for actual, expected in zip(to_static(products, full_graph=True)(x, y), products(x, y), strict=True):
+        np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def test_compiles_for_aarch64():

@@ -28,7 +28,7 @@ def assert_same(static, function, *arrays):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((19,), "d"), ((128, 37), "f"), ((5, 3), "b"), ((40,), "Q"), ((9,), "?")]
+    ("shape", "dtype"), [((19,), "d"), ((203, 37), "f"), ((5, 3), "b"), ((40,), "Q"), ((9,), "?")]
 )
 def test_sorts_match_numpy_even_among_ties(shape, dtype):
     static = to_static(order, full_graph=True)
@@ -39,7 +39,7 @@ def test_sorts_match_numpy_even_among_ties(shape, dtype):
 
 def test_lengths_known_only_at_run_time():
     static = to_static(order, full_graph=True, input_spec=[InputSpec((None,), "float64")])
-    for length in (0, 1, 17, 128, 129):
+    for length in (0, 1, 17, 256, 257):
         for x in samples((length,), "d"):
             assert_same(static, order, x)
 

@@ -9,12 +9,12 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from dy2st.runtime.backends.native.kernels.gemm import Operands, gemm, no_finish
-from dy2st.runtime.backends.native.kernels.matmul import block_epilogue
+from dy2st.runtime.backends.native.kernels import depthwise
+from dy2st.runtime.backends.native.kernels.gemm import Operands, gemm
 from dy2st.runtime.backends.native.kernels.matrix import (
     Matrix,
     block_length,
@@ -33,9 +33,6 @@ from dy2st.runtime.backends.native.kernels.tiles import (
     with_panel_columns,
 )
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
-
-# Maps finished lanes to what is stored: (lanes, image, channel, flat position in the image, mask).
-Epilogue: TypeAlias = Callable[[Value, Index, Index, Index, Value | None], Value]
 
 
 @dataclass(frozen=True)
@@ -61,6 +58,14 @@ class Convolution:
     @property
     def is_pointwise(self) -> bool:
         return self.taps == math.prod(self.stride) == 1 and tuple(self.sizes) == tuple(self.counts)
+
+    @property
+    def is_depthwise(self) -> bool:
+        return (
+            self.channels == self.filters == 1
+            and self.taps <= depthwise.MOST_TAPS
+            and math.prod(self.stride) <= depthwise.MOST_TAPS
+        )
 
     def reaches(self, axis: int) -> list[int]:
         """Where each tap of the first window falls in the input."""
@@ -118,46 +123,37 @@ def _staged_room(b: Builder, conv: Convolution, staging: Staging, channels: int)
     return Room(per_image, b.lanes(conv.element))  # a vector may be read from the very last position
 
 
-def convolve(
-    b: Builder,
-    conv: Convolution,
-    x: Value,
-    weight: Value,
-    out: Value,
-    scratch: Value,
-    epilogue: Epilogue | None = None,
-) -> None:
+def convolve(b: Builder, conv: Convolution, x: Value, weight: Value, out: Value, scratch: Value) -> None:
     def weights(item: Index) -> Matrix:
         return conv.group_weights(b, weight, item)
 
-    product = _Product(b, conv, conv.filters, conv.channels, weights, out, conv.counts, epilogue)
+    product = _Product(b, conv, conv.filters, conv.channels, weights, out, conv.counts)
     if conv.is_pointwise:
         product.write_pointwise(x)
+        return
+    staging = conv.input_staging()
+    staging.write(b, conv.element, conv.batch * conv.groups * conv.channels, x, scratch)
+    if conv.taps == 1:  # the staged copy holds just the elements that are read
+        product.write_pointwise(scratch)
     else:
-        staging = conv.input_staging()
-        product.write(staging, x, scratch, [list(enumerate(staging.offsets()))], [1] * len(conv.sizes))
+        product.write(staging, scratch, [list(enumerate(staging.offsets()))], [1] * len(conv.sizes))
 
 
 def input_gradient(
-    b: Builder,
-    conv: Convolution,
-    grad: Value,
-    weight: Value,
-    out: Value,
-    scratch: Value,
-    epilogue: Epilogue | None = None,
+    b: Builder, conv: Convolution, grad: Value, weight: Value, out: Value, scratch: Value
 ) -> None:
     """Each phase of the input is reached by some of the taps, and is a convolution of `grad` with those."""
 
     def weights(item: Index) -> Matrix:
         return conv.group_weights(b, weight, item).T
 
-    product = _Product(b, conv, conv.channels, conv.filters, weights, out, conv.sizes, epilogue)
+    product = _Product(b, conv, conv.channels, conv.filters, weights, out, conv.sizes)
     if conv.is_pointwise:
         product.write_pointwise(grad)
         return
     staging, taps = conv.gradient_staging()
-    product.write(staging, grad, scratch, taps, conv.stride)
+    staging.write(b, conv.element, conv.batch * conv.groups * conv.filters, grad, scratch)
+    product.write(staging, scratch, taps, conv.stride)
 
 
 @dataclass
@@ -171,41 +167,31 @@ class _Product:
     weights: Callable[[Index], Matrix]
     out: Value
     sizes: Sequence[int]
-    epilogue: Epilogue | None
-
-    def _finished(self, value: Value, item: Index, row: Index, position: Index, mask: Value | None) -> Value:
-        if self.epilogue is None:
-            return value
-        image, group = unravel(item, [self.conv.batch, self.conv.groups])
-        return self.epilogue(value, image, group * self.rows + row, position, mask)
 
     def write_pointwise(self, source: Value) -> None:
         b, element, positions = self.b, self.conv.element, math.prod(self.sizes)
 
         def operands(item: Index) -> Operands:
-            def epilogue(value: Value, row: Index, column: Index, mask: Value | None) -> Value:
-                return self._finished(value, item, row, column, mask)
-
             right = Matrix(source, positions, 1).at(b, element, item * self.depth, 0)
             out = Matrix(self.out, positions, 1).at(b, element, item * self.rows, 0)
-            finish = (
-                no_finish if self.epilogue is None else block_epilogue(b, element, positions, out, epilogue)
-            )
-            return Operands(self.weights(item), right, out, finish)
+            return Operands(self.weights(item), right, out)
 
         gemm(b, element, self.rows, positions, self.depth, operands, self.conv.batch * self.conv.groups)
 
     def write(
         self,
         staging: Staging,
-        source: Value,
         staged: Value,
         phases: Sequence[Sequence[tuple[int, int]]],
         steps: Sequence[int],
     ) -> None:
         """Each phase lists its taps, and fills every `steps`-th element of the output along each axis."""
         b, element, items = self.b, self.conv.element, self.conv.batch * self.conv.groups
-        staging.write(b, element, items * self.depth, source, staged)
+        if self.conv.is_depthwise:
+            depthwise.correlate(
+                b, element, items, staging, staged, self.weights, phases, steps, self.out, self.sizes
+            )
+            return
         tap_table = table(b, [tap for phase in phases for tap in phase])
         tap_bounds = table(b, [0, *itertools.accumulate(map(len, phases))])
         width = panel_width(b, element)
@@ -227,7 +213,7 @@ class _Product:
             )
             left = self.weights(item).at(b, element, first_row, 0)
             right = Matrix(staged, staging.channel_size, 1).at(b, element, item * self.depth, first)
-            block = Matrix(b.alloca(element, (chunk_rows + 1) * width, align=64), width, 1)
+            block = Matrix(b.alloca(element, chunk_rows * width + b.lanes(element), align=64), width, 1)
 
             def multiply(columns: Index) -> None:
                 multiply_panel(
@@ -268,5 +254,4 @@ class _Product:
                 position = ravel([*coordinates, column * steps[-1] + phase[-1]], self.sizes)
                 for row in b.range(0, rows):
                     value = block.load(b, vector, row, line * pitch + column - first)
-                    value = self._finished(value, item, first_row + row, position, mask)
                     store_every(b, value, out.pointer, out.index(row, position), steps[-1], mask)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from dy2st.runtime.backends.native.kernels.matrix import (
     Matrix,
@@ -18,6 +17,7 @@ from dy2st.runtime.backends.native.kernels.matrix import (
     ceil_div,
     vector_steps,
 )
+from dy2st.runtime.backends.native.kernels.matvec import dot_products
 from dy2st.runtime.backends.native.kernels.packing import pack
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
 from dy2st.runtime.backends.native.kernels.tiles import (
@@ -28,18 +28,12 @@ from dy2st.runtime.backends.native.kernels.tiles import (
 )
 from dy2st.runtime.backends.native.llvm import Builder, Index, Type
 
-# Called with the first row, the rows, the first column and the columns of a block that is complete.
-Finish: TypeAlias = Callable[[Index, Index, Index, Index], None]
-
 _PANEL_DEPTH = 512  # a panel then takes at most 128 KiB, and stays in the second-level cache
 _TASK_ROWS = 96  # at least, to pay for the task's own copy of its panel
 _MOST_TASK_ROWS = 384
+_DEEPEST_THIN_END = 4096
 _WANTED_TASKS = 8
 _NEAR_BYTES = 128 << 10  # an operand this small is cheap to read with any stride
-
-
-def no_finish(first_row: Index, rows: Index, first_column: Index, columns: Index) -> None:
-    """Leave the block as it is."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +41,6 @@ class Operands:
     left: Matrix
     right: Matrix
     out: Matrix
-    finish: Finish = no_finish
 
 
 def gemm(
@@ -61,6 +54,8 @@ def gemm(
 ) -> None:
     """`out = left @ right` for the operands of each item of a batch."""
     lanes, width = b.lanes(element), panel_width(b, element)
+    if isinstance(n, int) and isinstance(k, int) and _has_thin_end(b, element, m, n, k, operands(0)):
+        n = _write_thin_end(b, element, m, n, k, operands, batch)
     panels = ceil_div(n, width)
     task_rows = _task_rows(m, panels * batch if isinstance(batch, int) else panels)
     row_blocks = ceil_div(m, task_rows)
@@ -80,6 +75,32 @@ def gemm(
 
     cycles = b.min(m, task_rows) * ceil_div(b.min(n, width), lanes) * k // 2
     parallel_range(b, batch * panels * row_blocks, cycles, write_task)
+
+
+def _has_thin_end(b: Builder, element: Type, m: Index, n: int, k: int, operands: Operands) -> bool:
+    """Whether the last vector of each row would be nearly empty, and that matters."""
+    lanes = b.lanes(element)
+    is_thin = lanes < n < 16 * lanes and 0 < n % lanes <= lanes // 4
+    return (
+        is_thin
+        and 16 * lanes <= k <= _DEEPEST_THIN_END
+        and not at_most(m, 64)
+        and operands.left.column_stride == 1
+    )
+
+
+def _write_thin_end(
+    b: Builder, element: Type, m: Index, n: int, k: int, operands: Callable[[Index], Operands], batch: Index
+) -> int:
+    """Compute the columns past the last whole vector as dot products. Gives how many come before them."""
+    count = n % b.lanes(element)
+    columns = Matrix(b.alloca(element, count * k, align=64), k, 1)
+    for item in b.range(0, batch):
+        own = operands(item)
+        for step in b.range(0, k):
+            columns.T.store(b, own.right.load(b, element.vector(count), step, n - count), step, 0)
+        dot_products(b, element, count, m, k, columns, own.left.T, own.out.at(b, element, 0, n - count).T)
+    return n - count
 
 
 def _task_rows(m: Index, panels: Index) -> int:
@@ -107,11 +128,11 @@ class _Sweep:
         self.copies_left = left.row_stride == 1 and not self._is_near(left.column_stride)
 
     def write(self, first_column: Index, columns: Index) -> None:
-        b, element, finish = self.b, self.element, self.operands.finish
+        b, element = self.b, self.element
         out = self.operands.out.at(b, element, self.first_row, first_column)
         is_direct, width = out.column_stride == 1, panel_width(b, element)
         sums = out if is_direct else Matrix(b.alloca(element, _MOST_TASK_ROWS * width, align=64), width, 1)
-        is_chunked = self.copies_left or finish is not no_finish or not is_direct
+        is_chunked = self.copies_left or not is_direct
         for first, depth in blocks(b, b.max(self.k, 1), self.depth_step):
             depth = b.min(depth, self.k)  # an empty sum still has to write its zeros
             right = self._right(first, depth, first_column, columns)
@@ -121,10 +142,9 @@ class _Sweep:
                 multiply_panel(
                     b, element, rows, columns, depth, left, right, block, all_rows=self.m, accumulate=first
                 )
-                with b.if_(first + depth >= self.k):
-                    if not is_direct:
+                if not is_direct:
+                    with b.if_(first + depth >= self.k):
                         self._store_by_columns(block, rows, columns, out.at(b, element, offset, 0))
-                    finish(row, rows, first_column, columns)
 
     def _store_by_columns(self, block: Matrix, rows: Index, columns: Index, out: Matrix) -> None:
         b, element = self.b, self.element

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from dy2st.runtime.backends.native.kernels import lanes
-from dy2st.runtime.backends.native.kernels.gemm import Finish, Operands, gemm, no_finish
+from dy2st.runtime.backends.native.kernels.gemm import Operands, gemm
 from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, vector_steps
 from dy2st.runtime.backends.native.kernels.matvec import dot_products, scaled_rows
 from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
 
-__all__ = ["Epilogue", "Matrix", "matmul", "numpy_is_faster"]
-
-# Maps the finished lanes at a row and column, under a mask or None, to what is stored there.
-Epilogue: TypeAlias = Callable[[Value, Index, Index, Value | None], Value]
+__all__ = ["Matrix", "matmul", "numpy_is_faster"]
 
 _TINY = 8
 _FEW_ROWS = 4
@@ -38,20 +34,17 @@ def matmul(
     left: Matrix,
     right: Matrix,
     out: Matrix,
-    epilogue: Epilogue | None = None,
 ) -> None:
-    """`out[m, n] = left[m, k] @ right[k, n]`; `out` overlaps neither. An epilogue needs a real dtype."""
+    """`out[m, n] = left[m, k] @ right[k, n]`; `out` overlaps neither."""
     if m == 0 or n == 0:
         return
     left, right, out = _normalized(left, m, k), _normalized(right, k, n), _normalized(out, m, n)
-    finish = no_finish if epilogue is None else block_epilogue(b, Type.of(dtype), n, out, epilogue)
     if dtype.kind != "f" or k == 0:
         _plain(b, dtype, m, n, k, left, right, out)
-        finish(0, m, 0, n)
     elif m != 1 and (n == 1 or (out.column_stride != 1 and out.row_stride == 1)):
-        _real(b, Type.of(dtype), n, m, k, right.T, left.T, out.T, _flipped(finish))
+        _real(b, Type.of(dtype), n, m, k, right.T, left.T, out.T)
     else:
-        _real(b, Type.of(dtype), m, n, k, left, right, out, finish)
+        _real(b, Type.of(dtype), m, n, k, left, right, out)
 
 
 def _normalized(matrix: Matrix, rows: Index, columns: Index) -> Matrix:
@@ -59,27 +52,6 @@ def _normalized(matrix: Matrix, rows: Index, columns: Index) -> Matrix:
     return Matrix(
         matrix.pointer, 1 if rows == 1 else matrix.row_stride, 1 if columns == 1 else matrix.column_stride
     )
-
-
-def _flipped(finish: Finish) -> Finish:
-    if finish is no_finish:
-        return finish
-    return lambda first_row, rows, first_column, columns: finish(first_column, columns, first_row, rows)
-
-
-def block_epilogue(b: Builder, element: Type, n: Index, out: Matrix, epilogue: Epilogue) -> Finish:
-    """Apply `epilogue` to a block while it is still in cache, in a loop, so its code is written once."""
-    vector = element.vector(1 if n == 1 else b.lanes(element))
-
-    def finish(first_row: Index, rows: Index, first_column: Index, columns: Index) -> None:
-        for row in b.range(first_row, first_row + rows):
-            for offset, mask in vector_steps(b, columns, vector.lanes, compact=True):
-                column = first_column + offset
-                out.store(
-                    b, epilogue(out.load(b, vector, row, column, mask), row, column, mask), row, column, mask
-                )
-
-    return finish
 
 
 def _real(
@@ -91,29 +63,27 @@ def _real(
     left: Matrix,
     right: Matrix,
     out: Matrix,
-    finish: Finish,
 ) -> None:
     has_dot_form = n == 1 or (right.row_stride == 1 and right.column_stride != 1)
     has_few_rows = m == 1 or (at_most(m, _FEW_ROWS) and left.column_stride == 1)
     deepest_unrolled = _TINY - 1 if has_dot_form and m == 1 else _TINY
 
     def write_gemm() -> None:
-        gemm(b, element, m, n, k, lambda _: Operands(left, right, out, finish))
+        gemm(b, element, m, n, k, lambda _: Operands(left, right, out))
 
     if at_most(m, _TINY) and at_most(n, _TINY) and at_most(k, deepest_unrolled):
         _unrolled(b, element.vector(n), m, k, left, right, out)
-        finish(0, m, 0, n)
     elif has_dot_form and isinstance(m, int) and has_few_rows:
-        dot_products(b, element, m, n, k, left, right, out, finish)
+        dot_products(b, element, m, n, k, left, right, out)
     elif m == 1 and right.column_stride == 1 and out.column_stride == 1:
-        scaled_rows(b, element, n, k, left, right, out, finish)
+        scaled_rows(b, element, n, k, left, right, out)
     elif has_dot_form and isinstance(m, Value):
         with b.if_(m.eq(1)):  # as when decoding a token at a time
-            dot_products(b, element, 1, n, k, left, right, out, finish)
+            dot_products(b, element, 1, n, k, left, right, out)
         with b.else_():
             write_gemm()
     elif has_dot_form and _is_cheaper_transposed(b, element, m, n, k):
-        gemm(b, element, n, m, k, lambda _: Operands(right.T, left.T, out.T, _flipped(finish)))
+        gemm(b, element, n, m, k, lambda _: Operands(right.T, left.T, out.T))
     else:
         write_gemm()
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from dy2st.runtime.backends.native.kernels.gemm import Finish
 from dy2st.runtime.backends.native.kernels.matrix import (
     Matrix,
     at_most,
@@ -75,7 +74,6 @@ def dot_products(
     left: Matrix,
     right: Matrix,
     out: Matrix,
-    finish: Finish,
 ) -> None:
     """For a right operand whose columns are contiguous."""
     lanes = b.lanes(element)
@@ -123,14 +121,13 @@ def dot_products(
         shift = _lanes_past_line(b, element, right.T, k) if ways == 1 and left.column_stride == 1 else None
         for column in b.range(first, first + count, group):
             write_group(column, None if is_even else n - 1, shift)
-        finish(0, m, first, count)
 
     step = max(_TASK_BYTES // (k * element.size) // 16, 1) * 16 if isinstance(k, int) else 64
     _share_columns(b, element, n, k, step, write)
 
 
 def scaled_rows(
-    b: Builder, element: Type, n: Index, k: Index, left: Matrix, right: Matrix, out: Matrix, finish: Finish
+    b: Builder, element: Type, n: Index, k: Index, left: Matrix, right: Matrix, out: Matrix
 ) -> None:
     """For one row times a right operand whose rows, like that of `out`, are contiguous."""
     lanes = b.lanes(element)
@@ -144,7 +141,6 @@ def scaled_rows(
         source = right.at(b, element, 0, first)
         shift = _lanes_past_line(b, element, source, n)
         _sum_in_memory(b, element, count, k, left, source, out.at(b, element, 0, first), shift)
-        finish(0, 1, first, count)
 
     width = _CHAINS * lanes
     if isinstance(n, int) and (n <= width or at_most(n * k * element.size, _PARALLEL_BYTES - 1)):
@@ -152,7 +148,6 @@ def scaled_rows(
             write_panel(first, width)
         if n % width:
             write_panel(n - n % width, n % width)
-        finish(0, 1, 0, n)
         return
     page = 4096 // element.size
     step = -(-n // (2 * -(-n // (2 * page)) * lanes)) * lanes if isinstance(n, int) else page // 2

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dy2st.runtime.backends.native.kernels.floats import bits_of
-from dy2st.runtime.backends.native.kernels.matrix import Matrix, vector_steps
-from dy2st.runtime.backends.native.llvm import BOOL, I32, I64, Builder, Index, Type, Value
+from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, blocks, vector_steps
+from dy2st.runtime.backends.native.llvm import BOOL, I32, I64, Builder, Index, Type, Value, Variable
 
-LONGEST = 128  # the work is quadratic, so beyond this NumPy's sort wins
+LONGEST = 256  # the work is quadratic, so beyond this NumPy's sort wins
 
 
 def _key(b: Builder, x: Value) -> Value:
@@ -19,34 +19,46 @@ def _key(b: Builder, x: Value) -> Value:
 
 
 def sort_line(b: Builder, element: Type, n: Index, line: Matrix, out: Matrix, *, positions: bool) -> Value:
-    """Stably sort a row of at most LONGEST elements, or write their `positions`. Gives whether any tie.
+    """Stably sort a row of at most LONGEST elements, or write their `positions` and say if any tie.
 
     Each element goes to its rank, which is found by comparing it with all the others.
     """
     key_type = _key(b, b.const(element, 0)).type
-    vector = key_type.vector(b.lanes(key_type))
-    keys, ranks = b.alloca(key_type, LONGEST, align=64), b.alloca(key_type, LONGEST, align=64)
-    for start, mask in vector_steps(b, n, vector.lanes, compact=True):
-        b.store(_key(b, line.load(b, element.vector(vector.lanes), 0, start, mask)), keys, start)
+    lanes = 4 * b.lanes(key_type)  # several registers share each broadcast
+    while lanes > 2 and (at_most(n, lanes // 2) or (lanes > b.lanes(key_type) and at_most(n, 2 * lanes))):
+        lanes //= 2
+    vector, room = key_type.vector(lanes), -(-n // lanes) * lanes if isinstance(n, int) else LONGEST
+    keys, ranks = b.alloca(key_type, room + 1, align=64), b.alloca(key_type, room + 1, align=64)
+    step = min(lanes, b.lanes(key_type))
+    b.zero_bytes(keys, room * key_type.size)
+    for start, mask in vector_steps(b, n, step, compact=True):
+        loaded = line.load(b, element.vector(step), 0, start, mask)
+        b.store(_key(b, loaded), keys, start)
 
-    has_tie = b.variable(b.const(BOOL, False))
-    for start in b.range(0, n, vector.lanes):
-        own = b.load(vector, keys, start)
-        places = b.iota(vector.lanes, key_type) + b.convert(b.coerce(start, I64), key_type)
-        smaller, earlier_equal = b.variable(b.const(vector, 0)), b.variable(b.const(vector, 0))
-        for other in b.range(0, n):
-            key = b.load(key_type, keys, other)
-            is_earlier = places > b.convert(b.coerce(other, I64), key_type)
-            smaller.set(smaller.get() + b.convert(own > key, key_type))
-            earlier_equal.set(earlier_equal.get() + b.convert(own.eq(key) & is_earlier, key_type))
-        b.store(smaller.get() + earlier_equal.get(), ranks, start)
-        ties = earlier_equal.get().ne(0) & b.first_lanes(n - start, vector.lanes)
-        has_tie.set(has_tie.get() | b.reduce("or", ties))
+    for start, count in blocks(b, n, lanes):
+        own, rank = b.load(vector, keys, start), b.variable(b.const(vector, 0))
+        # An equal element counts if it comes earlier, which differs by lane only within this block.
+        for other in b.range(0, start):
+            _count(b, rank, own >= b.load(key_type, keys, other))
+        for offset in b.range(0, count):
+            key, is_earlier = b.load(key_type, keys, start + offset), ~b.first_lanes(offset + 1, lanes)
+            _count(b, rank, (own > key) | (own.eq(key) & is_earlier))
+        for other in b.range(start + count, n):
+            _count(b, rank, own > b.load(key_type, keys, other))
+        b.store(rank.get(), ranks, start)
 
     for i in b.range(0, n):
         item = b.coerce(i, I64) if positions else line.load(b, element, 0, i)
         out.store(b, item, 0, b.convert(b.load(key_type, ranks, i), I64))
+    has_tie = b.variable(b.const(BOOL, False))
+    for i in b.range(1, n) if positions else ():
+        lower, upper = (b.load(key_type, keys, out.load(b, I64, 0, place)) for place in (i - 1, i))
+        has_tie.set(has_tie.get() | lower.eq(upper))
     return has_tie.get()
+
+
+def _count(b: Builder, counts: Variable, condition: Value) -> None:
+    counts.set(counts.get() + b.convert(condition, counts.type))
 
 
 def search(b: Builder, n: Index, ordered: Matrix, value: Value, side: str) -> Value:

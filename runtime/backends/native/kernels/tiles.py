@@ -85,7 +85,7 @@ def _height(b: Builder, rows: Index, vectors: int) -> int:
     tallest = 8 if 9 * vectors < b.target.vector_registers else 6
     if not isinstance(rows, int):
         return tallest
-    if rows <= tallest:
+    if rows <= (10 if vectors == 1 else tallest):  # one tile has more independent sums than two halves
         return rows
     return min(range(tallest, 3, -2), key=lambda height: -(-rows // height) * (height + 0.5))
 

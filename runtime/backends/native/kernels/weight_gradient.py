@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 
+from dy2st.runtime.backends.native.kernels import depthwise
 from dy2st.runtime.backends.native.kernels.convolution import Convolution, Room
 from dy2st.runtime.backends.native.kernels.matrix import Matrix, block_length, ceil_div, unravel, vector_steps
 from dy2st.runtime.backends.native.kernels.packing import pack
@@ -28,11 +29,17 @@ _WANTED_TASKS = 8
 
 def weight_gradient_room(b: Builder, conv: Convolution) -> Room:
     plan = _Plan(b, conv)
+    if conv.is_depthwise:
+        return Room(conv.groups * plan.staged_size, 0)
     return Room(conv.groups * (plan.flipped_size + plan.staged_size), plan.partial_size)
 
 
 def weight_gradient(b: Builder, conv: Convolution, x: Value, grad: Value, out: Value, scratch: Value) -> None:
     plan, items = _Plan(b, conv), conv.batch * conv.groups
+    if conv.is_depthwise:
+        plan.staging.write(b, conv.element, items, x, scratch)
+        depthwise.weight_gradient(b, conv.element, conv.batch, conv.groups, plan.staging, scratch, grad, out)
+        return
     partial = Matrix(scratch, plan.columns, 1)
     flipped = b.offset(scratch, conv.element, plan.partial_size)
     staged = b.offset(flipped, conv.element, items * plan.flipped_size)

@@ -8,22 +8,16 @@ from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native.arrays import Array
 from dy2st.runtime.backends.native.kernels.elementwise import is_supported
 from dy2st.runtime.backends.native.kernels.matmul import Matrix, matmul, numpy_is_faster
+from dy2st.runtime.backends.native.kernels.rules.batches import each_matrix
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.lowerings.broadcasting import common_shape, stretched
 from dy2st.runtime.backends.native.lowerings.elementwise import apply
 from dy2st.runtime.backends.native.lowerings.reductions import fold
-from dy2st.runtime.backends.native.sizes import Size, evaluate
+from dy2st.runtime.backends.native.sizes import Size, evaluate, product
 
 
-def matrices(cx: Lowering, *arrays: Array) -> Iterator[list[Matrix]]:
-    """Loops over the leading axes that these stored arrays share. Yields the last two axes of each."""
-    b = cx.b
-    if arrays[0].ndim == 2:
-        yield [Matrix(cx.address(array), *(evaluate(b, s) for s in array.load.strides)) for array in arrays]
-        return
-    for index in b.range(0, evaluate(b, arrays[0].shape[0])):
-        position = cx.facts.unknown(index, 0)
-        yield from matrices(cx, *(array.row(position) for array in arrays))
+# A product of more multiply-adds than this is shared among threads by itself, instead of with its batch.
+_LARGE_PRODUCT = 1 << 24
 
 
 def _inner_size(cx: Lowering, op: ir.Op) -> Size:
@@ -55,9 +49,22 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
     out = cx.allocate((*batch, m, n), dtype)
     left, right = (stretched(cx, array, batch + array.shape[-2:]) for array in (left, right))
 
+    shape = batch + own_shape
+    if batch and not any(right.load.strides[:-2]):  # one matrix serves the whole batch
+        rows = product((*batch, m))
+        merged = left.reshaped((rows, k))
+        if merged is not None:
+            right = right.arranged((k, n), [len(batch), len(batch) + 1])
+            left, out, m = merged, out.with_contiguous_shape((rows, n)), rows
+
     def write() -> None:
-        for operands in matrices(cx, left, right, out):
-            matmul(cx.b, dtype, *(evaluate(cx.b, size) for size in (m, n, k)), *operands)
+        sizes = [evaluate(cx.b, size) for size in (m, n, k)]
+        work = evaluate(cx.b, m * n * k)
+
+        def multiply(*operands: Matrix) -> None:
+            matmul(cx.b, dtype, sizes[0], sizes[1], sizes[2], *operands)
+
+        each_matrix(cx, [left, right, out], work // 8 + 8, multiply, share=work < _LARGE_PRODUCT)
 
     cx.run_kernel(out.size * k, write)
-    return out.with_contiguous_shape(batch + own_shape)
+    return out.with_contiguous_shape(shape)
