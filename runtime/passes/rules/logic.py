@@ -117,6 +117,8 @@ def choose_operand(op: Op, build: Builder) -> Value | None:
     first, second = (producer(side, *_SINKABLE) for side in sides)
     if op.result.ndim or first is None or second is None or first.primitive is not second.primitive:
         return None
+    if test.op is not None and set(test.op.operands) == set(sides):
+        return None  # It is a minimum or a maximum, and both sides are computed anyway.
     for place in (0, 1):
         differing = first.operands[place], second.operands[place]
         operands = list(first.operands)
