@@ -14,9 +14,10 @@ from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled, no_grad
 from dy2st.runtime.autograd.writes import note_write
 from dy2st.runtime.ir import Shape
+from dy2st.runtime.numpy import dispatch
 from dy2st.runtime.numpy.methods import ArrayMethods
 from dy2st.runtime.ops import Array, Path, Primitive, recorder
-from dy2st.runtime.tracing import Traced, TracedArray, current_scope
+from dy2st.runtime.tracing import Traced, TracedArray, TracedList, current_scope
 
 _NO_ATTRS: dict[str, Any] = {}
 _new = object.__new__
@@ -351,6 +352,8 @@ def _contents_of(nest: Any) -> Any:
 
 
 def _is_python_number(x: Any) -> bool:
+    if isinstance(x, TracedList):
+        return x.of_numbers
     return getattr(x, "python_type", type(x)) in (bool, int, float, complex)
 
 
@@ -358,6 +361,8 @@ def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tenso
     """A new leaf with a copy of `data`. Arrays keep their dtype, and Python floats become float32."""
     if recorder.get() is None:
         array = np.array(data, dtype, order="C")
+    elif isinstance(data, TracedList):
+        array = dispatch.call(np.array, (data, dtype), {})
     elif any(isinstance(leaf, Traced | Tensor) for leaf in _leaves(data)):
         array = ops.stack_nested(_contents_of(data))
         array = ops.copy(array if dtype is None else ops.convert(array, np.dtype(dtype)))

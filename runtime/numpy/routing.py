@@ -28,7 +28,7 @@ from dy2st.runtime.numpy.values import (
 )
 from dy2st.runtime.ops import NotTraceable, Wrapper, recorder
 from dy2st.runtime.ops.catalog import name_of, writes_first_argument
-from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, lift
+from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, TracedList, lift
 from dy2st.runtime.tracing.array import without_tensors
 from dy2st.runtime.tracing.layout import gives_c_order
 
@@ -76,7 +76,9 @@ class _Witness:
 
 def _reaches_tensors(function: Any, args: Args, kwargs: Kwargs) -> bool:
     def replace(x: Any) -> Any:
-        return _Witness(function) if isinstance(x, Wrapper) else None if isinstance(x, Traced) else x
+        if isinstance(x, Wrapper):
+            return [_Witness(function)] if isinstance(x, TracedList) else _Witness(function)
+        return None if isinstance(x, Traced) else x
 
     if type(function) is FunctionType and name_of(function) not in (None, f"numpy.{function.__name__}"):
         raise NotTraceable(f"`{name_of(function)}` is given a Tensor")  # It may or may not convert it.
@@ -250,9 +252,9 @@ def _run_on_constants(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _first_tensor(args: Args, kwargs: Kwargs) -> Any:
-    if args and isinstance(args[0], Wrapper):
-        return args[0]
-    return next((x for x in leaves((args, kwargs)) if isinstance(x, Wrapper)), None)
+    """A list of Tensors counts as one, unless NumPy has converted its items."""
+    wrappers = (x for x in leaves((args, kwargs)) if isinstance(x, Wrapper))
+    return next((x for x in wrappers if getattr(x, "gives_tensors", True)), None)
 
 
 def _as_tensors(result: Any, tensor: Any) -> Any:

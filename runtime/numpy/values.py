@@ -8,7 +8,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from dy2st.runtime import ops
-from dy2st.runtime.ir import ArrayType, ListType
 from dy2st.runtime.numpy.registry import supported
 from dy2st.runtime.ops import Array, NotTraceable, Wrapper, recorder
 from dy2st.runtime.tracing import Link, Traced, TracedArray, TracedList, TracedNumber, lift
@@ -55,16 +54,10 @@ def as_ndarray(x: Any) -> Array:
     return ops.copy(x) if isinstance(x, np.generic) or getattr(x, "is_scalar", False) else x
 
 
-def item_type(items: TracedList) -> ArrayType:
-    list_type = items.value.type
-    assert isinstance(list_type, ListType)
-    return list_type.item
-
-
 def join_list(items: TracedList, axis: int | None = None) -> Array:
     """The items stacked, or concatenated along an axis, with a known size there if the length is known."""
     joined = ops.list_stack(items) if axis is None else ops.list_concatenate(items, axis=axis)
-    each = 1 if axis is None else item_type(items).shape[axis]
+    each = 1 if axis is None else items.item_type.shape[axis]
     if items.length is None or each is None:
         return joined
     sizes = list(joined.shape)
@@ -74,7 +67,7 @@ def join_list(items: TracedList, axis: int | None = None) -> Array:
 
 def stack_list(items: TracedList, dtype: Any = None) -> Array:
     """`np.array` of a list of run-time length. Of an empty list that is a flat float64 array."""
-    item = item_type(items)
+    item = items.item_type
     if items.length:
         return join_list(items)
     if item.shape or (dtype is None and item.dtype != np.float64):

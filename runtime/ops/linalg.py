@@ -44,7 +44,7 @@ def _matmul_by_left(grad: Array, out: Array, a: Array, b: Array) -> Array:
         full = matmul(ops.expand_dims(grad, [-2]), matrix_transpose(b))
     else:
         full = matmul(grad, matrix_transpose(b))
-    return astype(unbroadcast(full, a), a.dtype)
+    return astype(unbroadcast(full, a, min(a.ndim, b.ndim) > 2), a.dtype)
 
 
 def _is_turned(x: Array) -> bool:
@@ -58,7 +58,7 @@ def _is_turned(x: Array) -> bool:
 def _matmul_by_right(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         full = matmul(grad, a) if a.ndim == 2 else ops.expand_dims(grad, [-1]) * a
-        return astype(unbroadcast(full, b), b.dtype)
+        return astype(unbroadcast(full, b, False), b.dtype)
     if b.ndim == 2 and a.ndim > 2:
         # One product over all rows, in place of one per batch and a sum.
         a, grad = (ops.reshape(x, [math.prod(x.shape[:-1]), x.shape[-1]]) for x in (a, grad))
@@ -69,7 +69,7 @@ def _matmul_by_right(grad: Array, out: Array, a: Array, b: Array) -> Array:
         full = ops.expand_dims(left, [-1]) * ops.expand_dims(right, [-2])
     else:
         full = matmul(matrix_transpose(left), right)
-    return astype(unbroadcast(matrix_transpose(full) if is_turned else full, b), b.dtype)
+    return astype(unbroadcast(matrix_transpose(full) if is_turned else full, b, b.ndim > 2), b.dtype)
 
 
 # As np.matmul: either operand may be a vector.

@@ -180,7 +180,13 @@ sum_to = Primitive(
 )
 
 
-def unbroadcast(grad: Array, x: Array) -> Array:
+def may_be_stretched(shape: Shape, others: Iterable[Shape]) -> bool:
+    """Whether an unknown size of `shape` could be a 1 that broadcasting against the others widens."""
+    pairs = (pair for other in others for pair in zip(reversed(shape), reversed(other), strict=False))
+    return any(own is None and size != 1 for own, size in pairs)
+
+
+def unbroadcast(grad: Array, x: Array, unknown_sizes_too: bool = True) -> Array:
     """Sum `grad` over the axes along which `x` was stretched."""
     if type(grad) is type(x) is np.ndarray and grad.shape == x.shape:
         return grad
@@ -191,7 +197,7 @@ def unbroadcast(grad: Array, x: Array) -> Array:
     stretched = tuple(axis for axis, size in enumerate(want) if size == 1 and have[axis] != 1)
     if stretched:
         grad = ops.expand_dims(ops.reduce_sum(grad, axes=stretched), stretched)
-    if None in want:
+    if unknown_sizes_too and None in want:
         shape, traced = split_sizes(x.shape)
         grad = sum_to(grad, *traced, shape=shape)
     return grad

@@ -20,7 +20,7 @@ _Filler = Callable[[Sequence[Array]], Any]
 def _borrowed(operand: Array) -> Array:
     """Read-only, so that no function can change an operand."""
     view = np.asarray(operand).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from dy2st.runtime import ops
-from dy2st.runtime.ir import ArrayType, Block, Op, Value, constant
+from dy2st.runtime.ir import ArrayType, Block, ListType, Op, Value, constant
 from dy2st.runtime.ops.primitive import Array, NotTraceable, Primitive, recorder
 from dy2st.runtime.tracing.storage import Storage
 
@@ -60,15 +60,21 @@ class Traced:
 class TracedList(Traced):
     """A list value of the IR, for use with the `list_*` primitives."""
 
-    __slots__ = ("_value", "length")
+    __slots__ = ("_value", "length", "of_numbers")
 
-    def __init__(self, value: Value, length: int | None = None) -> None:
+    def __init__(self, value: Value, length: int | None = None, of_numbers: bool = False) -> None:
         self._value = value
         self.length = length  # if it is known while recording
+        self.of_numbers = of_numbers  # The items stand for Python numbers.
 
     @property
     def value(self) -> Value:
         return self._value
+
+    @property
+    def item_type(self) -> ArrayType:
+        assert isinstance(self._value.type, ListType)
+        return self._value.type.item
 
 
 def value_of(operand: Array) -> Value:

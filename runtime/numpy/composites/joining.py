@@ -18,7 +18,6 @@ from dy2st.runtime.numpy.values import (
     flat_unless_axis,
     is_known,
     is_sequence,
-    item_type,
     join_list,
     larger,
     one_axis,
@@ -41,7 +40,7 @@ def _parts(arrays: Any, dtype: Any = None) -> list[Array]:
 def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Array:
     if isinstance(arrays, TracedList):
         supported(dtype is None)
-        return join_list(arrays, one_axis(axis, item_type(arrays).ndim))
+        return join_list(arrays, one_axis(axis, arrays.item_type.ndim))
     parts = _parts(arrays, dtype)
     if axis is None:
         supported(all(hasattr(x, "dtype") and np.ndim(x) for x in arrays))
@@ -64,7 +63,7 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
 def vstack(tup: Any, *, dtype: Any = None) -> Array:
     if not isinstance(tup, TracedList):
         return concatenate([atleast_2d(x) for x in _parts(tup)], dtype=dtype)
-    rank = item_type(tup).ndim
+    rank = tup.item_type.ndim
     rows = (concatenate if rank > 1 else stack)(tup, dtype=dtype)
     return rows if rank else ops.expand_dims(rows, [1])
 
@@ -72,7 +71,7 @@ def vstack(tup: Any, *, dtype: Any = None) -> Array:
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None) -> Array:
     if isinstance(tup, TracedList):
-        rank = item_type(tup).ndim
+        rank = tup.item_type.ndim
         return (concatenate if rank else stack)(tup, int(rank > 1), dtype=dtype)
     parts = [atleast_1d(x) for x in _parts(tup)]
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
@@ -81,7 +80,7 @@ def hstack(tup: Any, *, dtype: Any = None) -> Array:
 @implements(np.dstack)
 def dstack(tup: Any) -> Array:
     if isinstance(tup, TracedList):
-        rank = item_type(tup).ndim
+        rank = tup.item_type.ndim
         return concatenate(tup, 2) if rank > 2 else ops.expand_dims(stack(tup, -1), range(2 - rank))
     return concatenate([atleast_3d(x) for x in _parts(tup)], 2)
 
@@ -89,7 +88,7 @@ def dstack(tup: Any) -> Array:
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Array:
     if isinstance(tup, TracedList):
-        return concatenate(tup, 1) if item_type(tup).ndim > 1 else atleast_2d(stack(tup, -1))
+        return concatenate(tup, 1) if tup.item_type.ndim > 1 else atleast_2d(stack(tup, -1))
     return concatenate([x if x.ndim > 1 else ops.expand_dims(atleast_1d(x), [1]) for x in _parts(tup)], 1)
 
 

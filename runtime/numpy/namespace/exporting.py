@@ -34,7 +34,8 @@ def _names_dtype(x: Any) -> bool:
 
 def _sets_precision(x: Any) -> bool:
     if isinstance(x, TracedList):
-        return True
+        item = x.item_type
+        return not x.of_numbers and (item.ndim > 0 or item.dtype.kind in "fc")
     return (_is_array(x) and (x.ndim > 0 or x.dtype.kind in "fc")) or _names_dtype(x)
 
 

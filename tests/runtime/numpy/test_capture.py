@@ -5,6 +5,7 @@ import pytest
 import scipy.special
 
 import dy2st
+import dy2st.runtime as rt
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, Block
 from dy2st.runtime.numpy import dispatch
@@ -42,6 +43,22 @@ def test_lists_of_run_time_length(join, item_shape):
         expected = outcome(collect, (x, limit))
         if not isinstance(expected, Exception):
             assert_same(static(x, limit), expected)
+
+
+@pytest.mark.parametrize("join", [rt.stack, rt.asarray, rt.sum, rt.to_tensor, np.stack, np.sum, np.median])
+@pytest.mark.parametrize("item", [lambda x: x, lambda x: x.sum(), lambda x: x.sum().item()])
+@pytest.mark.parametrize("make", [np.array, lambda data: rt.to_tensor(data, "float64", stop_gradient=False)])
+def test_such_lists_give_tensors_and_precisions_as_plain_lists_do(join, item, make):
+    def collect(x):
+        seen = [item(x)]
+        while x.sum() < 20:
+            x = x * 2
+            seen.append(item(x))
+        return join(seen)
+
+    found, expected = captured(collect)(make([1.0, 2.0])), collect(make([1.0, 2.0]))
+    assert_same(found, expected)
+    assert getattr(found, "stop_gradient", True) == getattr(expected, "stop_gradient", True)
 
 
 def test_an_empty_list_becomes_an_empty_array():
