@@ -158,7 +158,7 @@ def as_arrays(items: list[Any]) -> Any:
     assert run is not None
     if isinstance(run.length, int) and run.length <= MOST_BRANCHES:
         return settled(items)
-    if not isinstance(run.item, templates.Scalar | templates.Copied):
+    if not isinstance(run.item, templates.Scalar | templates.Copied) and not tensors.holds_tensors(run):
         run = _as_one_dtype(items)
     run.holder.note_read()
     return tensors.traced_list(run)

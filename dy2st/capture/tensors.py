@@ -10,7 +10,7 @@ from dy2st.capture import attributes, branches, calls, containers, gradients, lo
 from dy2st.capture.failures import native
 from dy2st.capture.guards import Source
 from dy2st.capture.session import current, refuse
-from dy2st.capture.tensor_values import is_tensor
+from dy2st.capture.tensor_values import assemble, is_tensor
 from dy2st.capture.values import ABSENT, Run, python_type
 from dy2st.runtime.autograd.mode import set_grad_enabled
 from dy2st.runtime.autograd.traced import TensorList
@@ -50,12 +50,20 @@ def snapshot(value: Tensor) -> Tensor:
     return value.clone()
 
 
+def holds_tensors(run: Run) -> bool:
+    """Whether every item is a Tensor, all of one dtype and rank."""
+    item = run.item
+    return (
+        type(item) is templates.Node and item.assemble is assemble and type(item.parts[0]) is templates.Copied
+    )
+
+
 def traced_list(run: Run) -> Any:
     """A Run of arrays, scalars or Tensors, as NumPy's functions take it."""
     length = run.length if isinstance(run.length, int) else None
     if isinstance(run.item, templates.Scalar | templates.Copied):
-        return TracedList(run.lists[0], length)
-    if not isinstance(run.item, templates.Node) or type(run.item.parts[0]) is not templates.Copied:
+        return TracedList(run.lists[0], length, isinstance(run.item, templates.Scalar) and run.item.is_python)
+    if not holds_tensors(run):
         refuse("a list whose length depends on the data holds Tensors of different dtypes or ranks")
     return TensorList(run.lists[0], length)
 

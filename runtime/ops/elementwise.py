@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from dy2st.runtime.ir import INDEX, ArrayType, Op, Value
-from dy2st.runtime.ops.primitive import Array, NumberRangeError, Primitive, require
+from dy2st.runtime.ops.primitive import Array, NumberRangeError, Primitive, require, static_shape
 from dy2st.runtime.ops.shapes import (
     astype,
     broadcast_shapes,
     convert,
+    may_be_stretched,
     may_not_broadcast,
     result_type,
     unbroadcast,
@@ -41,7 +42,10 @@ def _fitted(rule: Rule, position: int) -> Rule:
         operand, part = operands[position], rule(grad, out, *operands)
         if type(part) is np.ndarray and part.shape == operand.shape and part.dtype is operand.dtype:
             return part
-        return astype(unbroadcast(part, operand), operand.dtype)
+        shape = static_shape(operand)
+        others = (static_shape(other) for k, other in enumerate(operands) if k != position)
+        stretches = None in shape and may_be_stretched(shape, others)
+        return astype(unbroadcast(part, operand, stretches), operand.dtype)
 
     return fitted
 
@@ -382,7 +386,9 @@ less: Primitive = elementwise(np.less, scalar=lambda emit, x, y: emit.compare("<
 less_equal = elementwise(
     np.less_equal, scalar=lambda emit, x, y: emit.compare("<=", x, y), onnx="LessOrEqual"
 )
-greater: Primitive = elementwise(np.greater, scalar=lambda emit, x, y: emit.compare(">", x, y), onnx="Greater")
+greater: Primitive = elementwise(
+    np.greater, scalar=lambda emit, x, y: emit.compare(">", x, y), onnx="Greater"
+)
 greater_equal = elementwise(
     np.greater_equal, scalar=lambda emit, x, y: emit.compare(">=", x, y), onnx="GreaterOrEqual"
 )
@@ -391,7 +397,9 @@ isinf = elementwise(np.isinf, scalar=lambda emit, x: emit.isinf(x), onnx="IsInf"
 isfinite = elementwise(np.isfinite, scalar=lambda emit, x: emit.isfinite(x))
 signbit = elementwise(np.signbit, scalar=lambda emit, x: emit.signbit(x))
 logical_and = elementwise(np.logical_and, scalar=lambda emit, x, y: emit.truth(x) & emit.truth(y), onnx="And")
-logical_or: Primitive = elementwise(np.logical_or, scalar=lambda emit, x, y: emit.truth(x) | emit.truth(y), onnx="Or")
+logical_or: Primitive = elementwise(
+    np.logical_or, scalar=lambda emit, x, y: emit.truth(x) | emit.truth(y), onnx="Or"
+)
 logical_xor = elementwise(np.logical_xor, scalar=lambda emit, x, y: emit.truth(x) ^ emit.truth(y), onnx="Xor")
 logical_not = elementwise(np.logical_not, scalar=lambda emit, x: ~emit.truth(x), onnx="Not")
 

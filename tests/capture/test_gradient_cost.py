@@ -64,6 +64,20 @@ def test_a_trip_saves_no_weights_and_touches_no_whole_array(function):
                 assert type.size <= W.size
 
 
+def test_stacked_outputs_need_no_flags_on_the_way_back():
+    def function(x, w, n):
+        h, outputs = x[0], []
+        for t in range(n):
+            h = np.tanh(h @ w + x[t])
+            outputs.append(h)
+        return rt.stack(outputs).sum()
+
+    static = to_static(gradient_of(function), backend="numpy", full_graph=True)
+    program = static.entry_for(*leaves(X, W), np.int64(2)).executable.program
+    assert ops.where not in {op.primitive for op in program.block.walk()}
+    assert sum(op.primitive is ops.while_op for op in program.block.walk()) <= 3
+
+
 def test_ten_thousand_trips_take_memory_for_their_vectors_only():
     static = to_static(recurrence, full_graph=True)
     x, w = leaves(X, W)
