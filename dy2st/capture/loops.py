@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Hashable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from dy2st.jst import UndefinedVar, Variables
 from dy2st.jst.graph_path import Thunk
 from dy2st.runtime import ops
 from dy2st.runtime.ir import INDEX, Block, Op, Value, constant
-from dy2st.runtime.tracing import AliasHazard, LoopScope, TracedNumber, current_scope, value_of
+from dy2st.runtime.tracing import AliasHazard, LoopScope, Scope, TracedNumber, current_scope, value_of
 
 # A loop of fewer trips is always unrolled. One of up to FEW_TRIPS is, if that makes a better graph.
 FEWEST_STAGED_TRIPS = 3
@@ -38,6 +38,9 @@ class Staging:
     is_optional: bool
     block: Block | None = None
     unroll: bool = False
+    # Where the loop stands, and the containers and instances that are older than it.
+    scope: Scope = field(default_factory=current_scope)
+    holders: Container[int] = ()
 
 
 def while_loop(condition_fn: Thunk, body_fn: Thunk, variables: Variables | None) -> None:
@@ -205,6 +208,7 @@ def _try_staging(
     if staging.is_optional and staging.site in capture.plan.unrolled_sites:
         return False
     loop = _Loop(staging, trip, State([trip], variables), also_live)
+    staging.holders = loop.state.holders
     capture.stagings.append(staging)
     try:
         loop.widen()

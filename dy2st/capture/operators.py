@@ -23,7 +23,7 @@ from dy2st.capture import (
 )
 from dy2st.capture.failures import native, pure
 from dy2st.capture.session import current, keep_references, refuse
-from dy2st.capture.slots import identity_of
+from dy2st.capture.slots import identity_of, identity_of_object
 from dy2st.capture.state import DICT_VIEWS
 from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
@@ -237,6 +237,8 @@ def are_identical(a: Any, b: Any) -> Any:
         return branches.truth(a == b)
     if any(is_symbolic(x) and not isinstance(x, iteration.Cursor) for x in (a, b)) or isinstance(a, tuple):
         refuse(f"`is` compares two values of type {python_type(a).__name__}", "Use `==`.")
+    if id(a) in current().identities and id(b) in current().identities:
+        return TracedNumber.of(ops.equal(wrap(identity_of_object(a)), wrap(identity_of_object(b))))
     if outside.owns(a) and outside.owns(b):
         outside.tell_apart(a)
     return False

@@ -43,9 +43,9 @@ def _view(base: Any, path: ops.Path, *operands: Any) -> Any:
     return base
 
 
-def _shared(known: dict[int, Any], identity: Any, array: Any) -> Any:
-    """Arrays that were one object in Python come back as one."""
-    return known.setdefault(int(identity), array)
+def _shared(known: dict[int, Any], identity: Any, made: Any) -> Any:
+    """Arrays and containers that were one object in Python come back as one."""
+    return known.setdefault(int(identity), made)
 
 
 def _blank(kind: type, *args: Any) -> Any:
@@ -87,12 +87,9 @@ class Recipe:
         self._made: dict[int, tuple[str, Any]] = {}
         self._storages: dict[Storage, str] = {}
         self._holders: list[Storage] = []
-        self._views: list[TracedArray] = []
+        self._compares_identities = False
         self._counter = itertools.count()
         self._open_choices = 0
-        # The types of the objects made as items of Runs, and of the other objects that may be such items.
-        self._item_kinds: set[type] = set()
-        self._frozen_kinds: set[type] = set()
         # Puts Tensors on the caller's tape. Copies for use within the call need none.
         self.tensors: TensorResults | None = None
 
@@ -116,9 +113,6 @@ class Recipe:
         return expression
 
     def statements(self) -> list[str]:
-        for kind in self._item_kinds & self._frozen_kinds:
-            cause = f"a {kind.__name__} leaves the call both by itself and in a list that depends on the data"
-            refuse(cause, "Return a copy of it, or its position in the list.")
         return self._storage_lines() + self.lines
 
     def listed(self, values: Any) -> str:
@@ -161,7 +155,11 @@ class Recipe:
         if kind is MethodType:
             return f"{self.constant(MethodType)}({self.listed((value.__func__, value.__self__))})"
         if kind in CONTAINERS or id(value) in self.capture.instances or isinstance(value, BaseException):
-            return self._holder(value, value)
+            made = self._holder(value, value)
+            if id(value) in self.capture.identities:
+                made = self._sharing(self.capture.identities[id(value)][0], made)
+                self._made[id(value)] = made, value
+            return made
         is_plain_function = (
             kind is FunctionType and not is_converted(value.__code__) and not value.__closure__
         )
@@ -198,8 +196,6 @@ class Recipe:
     def _holder(self, value: Any, contents: Any) -> str:
         """Made empty and then filled, so that it may contain itself."""
         kind = type(value)
-        if id(value) in self.capture.frozen:
-            self._frozen_kinds.add(kind)
         if kind not in CONTAINERS:
             args = self.listed(value.args) if isinstance(value, BaseException) else ""
             name = self.remember(value, f"{self.constant(_blank)}({self.constant(kind)}, {args})")
@@ -237,9 +233,7 @@ class Recipe:
         with scope.entered():
             item = Rebuilder(holes).next(run.item)
         self.lines = []
-        known = len(self._made)
         result = self.expression(item)
-        self._item_kinds.update(type(made) for _, made in list(self._made.values())[known:])
         body, self.lines = [*self.lines, f"return {result}"], outer_lines
         self.lines += [f"def {maker}({', '.join(parameters)}):", *(f"    {line}" for line in body)]
         if lists:
@@ -252,7 +246,6 @@ class Recipe:
         base = self._base(array.storage)
         if not array.path:
             return base
-        self._views.append(array)
         return self._sharing(identity_of(array), self._view_of(base, array))
 
     def _view_of(self, base: str, array: TracedArray) -> str:
@@ -271,8 +264,9 @@ class Recipe:
     def _as_array(self, name: str, storage: Storage) -> str:
         return name if storage.initial.ndim else f"{self.constant(np.array)}({name})"
 
-    def _sharing(self, identity: Value, array: str) -> str:
-        return f"{self.constant(_shared)}(shared, {self.output(identity)}, {array})"
+    def _sharing(self, identity: Value, made: str) -> str:
+        self._compares_identities = True
+        return f"{self.constant(_shared)}(shared, {self.output(identity)}, {made})"
 
     def _storage_lines(self) -> list[str]:
         """The arrays that the call made. Those that may be one array, or an outside one, are compared."""
@@ -297,7 +291,7 @@ class Recipe:
             for given in self.capture.outside.stand_ins.values()
             if isinstance(given, TracedArray) and given.identity is not None
         ]
-        lines = [f"shared = {{{', '.join(known)}}}"] if compared or self._holders or self._views else []
+        lines = [f"shared = {{{', '.join(known)}}}"] if compared or self._compares_identities else []
         for storage, name in self._storages.items():
             array = self._as_array(self.own_output(current_scope().read(storage)), storage)
             array = self._sharing(identity_of(storage), array) if storage in compared else array
@@ -327,6 +321,9 @@ class Snapshot(Handover):
 
     def statements(self) -> list[str]:
         return self.lines
+
+    def _sharing(self, identity: Value, made: str) -> str:
+        return made
 
     def _outside_object(self, value: Any) -> str:
         if self.for_display and type(value) in CONTAINERS:

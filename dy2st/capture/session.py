@@ -13,7 +13,7 @@ import numpy as np
 
 from dy2st.capture.errors import ConversionError, Reason, Refusal, Restart
 from dy2st.capture.guards import Guards, Source
-from dy2st.runtime.ir import Op, Position, constant
+from dy2st.runtime.ir import Op, Position, Value, constant
 from dy2st.runtime.tracing import Link, Recording, Scope, Storage, TracedArray
 from dy2st.transpiler import is_converted
 
@@ -69,6 +69,8 @@ class Capture:
         self.instances: dict[int, Any] = {}
         # Containers that a list of run-time length holds by value, so that they must not change.
         self.frozen: dict[int, Any] = {}
+        # By the id of such an object: an int64 that its copies share, and the object, to keep it alive.
+        self.identities: dict[int, tuple[Value, Any]] = {}
         # Once set, every hook raises it again, so that no `except` or `finally` can swallow it.
         self.ending: Refusal | Restart | None = None
         self.stagings: list[Staging] = []

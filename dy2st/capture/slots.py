@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dy2st.capture.session import current
-from dy2st.capture.state import Contents, is_mutable
+from dy2st.capture.state import Contents
 from dy2st.capture.templates import (
     Copied,
     Either,
@@ -26,7 +26,7 @@ from dy2st.capture.values import ABSENT, Choice, Run, run_of
 from dy2st.capture.views import collapsed_operands
 from dy2st.jst import NO_VALUE
 from dy2st.runtime import ops
-from dy2st.runtime.ir import BOOL, Value, constant
+from dy2st.runtime.ir import BOOL, INDEX, Value, constant
 from dy2st.runtime.tracing import (
     Link,
     LoopScope,
@@ -60,9 +60,29 @@ MOST_LINKS_BY_DEFAULT = 16
 def identity_of(made: Storage | TracedArray) -> Value:
     """Tells a whole array, given by its storage, or a view from every other ndarray object."""
     if made.identity is None:
-        trip, fresh = made.scope.trip_identity(), current().recording.fresh_identity()
-        made.identity = fresh if trip.constant is not None else made.scope.emit(ops.add, [trip, fresh]).result
+        made.identity = _new_identity(made.scope)
     return made.identity
+
+
+def _new_identity(scope: Scope) -> Value:
+    trip, fresh = scope.trip_identity(), current().recording.fresh_identity()
+    return fresh if trip.constant is not None else scope.emit(ops.add, [trip, fresh]).result
+
+
+def identity_of_object(holder: Any) -> Value:
+    """The same for all the copies that Runs make of a container or an instance."""
+    capture = current()
+    if id(holder) not in capture.identities:
+        loops = (staging.scope for staging in capture.stagings if id(holder) in staging.holders)
+        capture.identities[id(holder)] = _new_identity(_trip_of(next(loops, current_scope()))), holder
+    return capture.identities[id(holder)][0]
+
+
+def _trip_of(scope: Scope) -> Scope:
+    """The body of the innermost loop, or else the root."""
+    while scope.parent is not None and not isinstance(scope, LoopScope):
+        scope = scope.parent
+    return scope
 
 
 def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
@@ -93,11 +113,12 @@ def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
             return _flatten_member(meeting, template, value)
     assert type(template) is Node
     parts = _parts_for(template, value)
-    return [
+    slots = [
         slot
         for part, item in zip(template.parts, parts, strict=True)
         for slot in flatten(meeting, part, item)
     ]
+    return [*slots, Slot(identity_of_object(value))] if template.is_frozen else slots
 
 
 def _parts_for(template: Node, value: Any) -> Sequence[Any]:
@@ -182,9 +203,8 @@ def _equal_constants(a: Value | None, b: Value | None) -> bool:
 class Rebuilder:
     """Makes Python values from filled holes, and remembers the storages that it made for each hole."""
 
-    def __init__(self, values: Sequence[Value | None], *, frozen: bool = False) -> None:
+    def __init__(self, values: Sequence[Value | None]) -> None:
         self.values = values
-        self.frozen = frozen
         self.made: list[list[Storage]] = [[] for _ in values]
         self._next = iter(range(len(values)))
 
@@ -195,8 +215,9 @@ class Rebuilder:
         scope = current_scope()
         if type(template) is Node:
             value = template.assemble(template.form, [self._build(part, holes) for part in template.parts])
-            if (self.frozen or template.is_frozen) and is_mutable(value):
+            if template.is_frozen:
                 current().frozen[id(value)] = value
+                current().identities[id(value)] = self.values[next(holes)] or scope.filler(INDEX), value
             return value
         own = [next(holes) for _ in template.types]
         if type(template) is Either:
@@ -256,9 +277,7 @@ def item_values(meeting: Meeting, template: Template, item: Any, holder: Storage
 
 def _note_overlap(holder: Storage, storage: Storage, link: Link) -> None:
     """Items of one Run may overlap if the memory is there already, or if later trips may add it again."""
-    scope = current_scope()
-    while scope.parent is not None and not isinstance(scope, LoopScope):
-        scope = scope.parent
+    scope = _trip_of(current_scope())
     is_older = scope.parent is not None and storage.scope.block in scope.parent.visible
     earlier = holder.links.get(storage)
     if earlier or is_older:
@@ -305,7 +324,7 @@ def recast(meeting: Meeting, contents: Contents, template: Template) -> Run:
 def item_at(run: Run, position: Value) -> Any:
     run.holder.note_read()
     emit = current_scope().emit
-    rebuilder = Rebuilder([emit(ops.list_get, [items, position]).result for items in run.lists], frozen=True)
+    rebuilder = Rebuilder([emit(ops.list_get, [items, position]).result for items in run.lists])
     item = rebuilder.next(run.item)
     for made in rebuilder.made:
         for storage in made:

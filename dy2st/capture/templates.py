@@ -106,12 +106,12 @@ class Node(Template):
     assemble: Callable[[Any, list[Any]], Any]
     form: Any
     parts: tuple[Template, ...]
-    # It may be an item of a Run too, so it must not change.
+    # It may be an item of a Run, so it must not change. One more hole then holds its identity.
     is_frozen: bool = False
 
     @cached_property
     def types(self) -> tuple[Type, ...]:
-        return tuple(type for part in self.parts for type in part.types)
+        return (*(type for part in self.parts for type in part.types), *[INDEX] * self.is_frozen)
 
 
 @dataclass(frozen=True)
@@ -337,7 +337,7 @@ class Meeting:
             self._name_once(value)
             if self.for_items:
                 current().frozen[id(value)] = value
-        is_frozen = is_mutable(value) and not self.for_items and id(value) in current().frozen
+        is_frozen = is_mutable(value) and id(value) in current().frozen
         return Node(parts[0], parts[1], tuple(map(self.describe, parts[2])), is_frozen)
 
     def join(self, a: Template, b: Template) -> Template:
@@ -423,7 +423,8 @@ class Meeting:
         if type(template) is Either:
             return reduce(self.join, map(self.loosened, template.members))
         if type(template) is Node:
-            return replace(template, parts=tuple(map(self.loosened, template.parts)), is_frozen=False)
+            parts = tuple(map(self.loosened, template.parts))
+            return replace(template, parts=parts, is_frozen=template.assemble is _assemble_holder)
         return template
 
 

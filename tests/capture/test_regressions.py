@@ -190,9 +190,11 @@ def item_changes_after_a_branch_has_picked_it(x, k):
     return rows
 
 
-def item_is_returned_beside_its_list(k):
-    rows = [[i] for i in range(k[0] + 4)]
-    return rows, rows[1]
+@case()
+def items_of_a_list_keep_their_identity(k):
+    first = [0]
+    rows = [first if i % 2 else [i] for i in range(k[0] + 4)]
+    return rows, rows[2], rows[1] is first, rows[0] is first
 
 
 @pytest.mark.parametrize(
@@ -200,7 +202,6 @@ def item_is_returned_beside_its_list(k):
     [
         item_changes_on_the_path_that_does_not_append,
         item_changes_after_a_branch_has_picked_it,
-        item_is_returned_beside_its_list,
         method_and_its_list_are_made_in_a_branch,
     ],
 )
