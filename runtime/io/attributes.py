@@ -16,6 +16,7 @@ from dy2st.runtime.ir import ArrayType, ListType, Shape, Type
 MAX_AXES = 64
 # Low enough that no sum of byte counts in a program can overflow 64 bits.
 MAX_ELEMENTS = 2**38
+MAX_WINDOW = 2**24
 
 _DTYPE_CODES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
 DTYPES = {dtype.name: dtype for dtype in map(np.dtype, _DTYPE_CODES)}
@@ -156,6 +157,11 @@ def _is_shape(value: Any) -> bool:
     return _tuple_of(_exactly(int, type(None)))(value) and _fits_limits(value)
 
 
+def _is_geometry(value: Any) -> bool:
+    """Sizes of a sliding window, which no array's type bounds."""
+    return _tuple_of(_exactly(int))(value) and math.prod(size or 1 for size in value) <= MAX_WINDOW
+
+
 # Type rules check what attributes mean, but to them True and 1.0 equal 1. These pin down the kinds.
 _KINDS: dict[str, Check] = {
     "axis": _exactly(int),
@@ -168,6 +174,10 @@ _KINDS: dict[str, Check] = {
     "key": _tuple_of(_exactly(int, str, ops.Slice, type(None))),
     "path": _tuple_of(_exactly(ops.Step)),
     "outside": _exactly(bool),
+    "window": _is_geometry,
+    "stride": _is_geometry,
+    "dilation": _is_geometry,
+    "padding": _tuple_of(lambda pair: type(pair) is tuple and all(_is_geometry((side,)) for side in pair)),
 }
 
 

@@ -220,6 +220,14 @@ def test_an_edited_file_is_refused(path, old, new, message):
         deserialize_program(path)
 
 
+def test_a_window_is_bounded_though_no_array_is_that_large(path):
+    attrs = {"window": (7,), "stride": (7,), "padding": ((6, 0),)}
+    serialize_program(record(lambda x: ops.max_pool(x, **attrs), np.ones((1, 1, 3))), path)
+    path.write_text(path.read_text().replace("[7]", f"[{2**40}]").replace("[6,0]", f"[{2**40 - 1},0]"))
+    with pytest.raises(InvalidFile, match="'window' cannot be"):
+        deserialize_program(path)
+
+
 def test_a_write_to_the_callers_memory_must_aim_at_an_input(path):
     serialize_program(record(lambda x: ops.with_item(np.ones(4), 0, x), np.float64(1)), path)
     path.write_text(path.read_text().replace('"mode":"set"', '"outside":true'))
