@@ -7,6 +7,7 @@ writes any code. That happens when a nest stores or reduces the expression.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -256,7 +257,7 @@ class Array:
         for leaf in self.node.leaves:
             for old, _ in runs:
                 steps = leaf.strides
-                if any(steps[a] != steps[z] * self.shape[z] for a, z in zip(old, old[1:], strict=False)):
+                if any(steps[a] != steps[z] * self.shape[z] for a, z in itertools.pairwise(old)):
                     return None
 
         def restride(offset: Size, strides: Sizes) -> tuple[Size, list[Size]]:

@@ -48,6 +48,7 @@ class Generated:
 
 def generate(program: ir.Program, target: Target | None = None) -> Generated:
     b = ProgramBuilder(target)
+    b.module.is_hand_tuned = True  # until a loop of scalars calls for all of LLVM's passes
     generated = Generated(b.module, [], [])
 
     def write(known: Value, given: Value, count: Value) -> Value:

@@ -126,7 +126,7 @@ def as_atom(size: Size) -> Atom | None:
 
 
 def product(sizes: Sequence[Size]) -> Size:
-    return math.prod(sizes)  # type: ignore[arg-type]
+    return math.prod(sizes)
 
 
 def exact_quotient(size: Size, divisor: int) -> Size | None:

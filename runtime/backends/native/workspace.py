@@ -178,7 +178,7 @@ class Workspace:
         return self._rebound(value, self.copy(array, on_heap=on_heap))
 
     def claim(self, value: ir.Value, *, on_heap: bool = False, sparing: Collection[ir.Value] = ()) -> Array:
-        """The value's elements in a buffer that may be overwritten. Only values in `sparing` still read it."""
+        """The value in a buffer that may be overwritten. Only values in `sparing` still read that."""
         array = self.array(value)
         if value not in self.dying:
             return self.copy(array, on_heap=on_heap)
@@ -222,7 +222,7 @@ class Workspace:
         return bool(buffer.users) or buffer in self.held or not buffer.is_owned
 
     def run_kernel(self, work: Size, write: Callable[[], None]) -> None:
-        """Write code that reads and writes stored arrays, takes about `work` instructions, and cannot fail."""
+        """Write code that works on stored arrays, takes about `work` instructions, and cannot fail."""
         self.flush()
         self.scheduler.run(work, write)
 

@@ -144,10 +144,11 @@ def test_results_behave_like_numpy_s_own_arrays():
 
 
 def test_code_and_callbacks_are_freed_with_the_executable():
-    def callback(x):
-        return ()
+    def build(emit, x):
+        return emit(ops.host, x, function=lambda y: (), types=())
 
-    program = program_of(lambda emit, x: emit(ops.host, x, function=callback, types=()), ArrayType((3,), F64))
+    program = program_of(build, ArrayType((3,), F64))
+    callback = program.block.ops[0].attrs["function"]
     executable = compile_native(program)
     executable.run(np.ones(3))
     watched = [weakref.ref(held) for held in (callback, executable.run.__self__[-3])]

@@ -16,20 +16,20 @@ from dy2st.runtime.backends.native.sizes import Sizes
 
 # Instructions for one element. What is not listed is a function such as exp.
 _FUNCTION_COST = 20
-_COSTS = {
-    **dict.fromkeys(
-        "add subtract multiply negative positive absolute fabs square conjugate real imag complex where "
-        "floor ceil trunc rint copysign signbit isnan isinf isfinite invert left_shift right_shift "
-        "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor logical_not "
-        "bitwise_and bitwise_or bitwise_xor bitwise_count maximum minimum fmax fmin sign".split(),
-        1,
-    ),
-    **dict.fromkeys(("divide", "reciprocal", "sqrt"), 4),
-}
+_SINGLE_INSTRUCTIONS = (
+    ops.add, ops.subtract, ops.multiply, ops.negative, ops.positive, ops.absolute, ops.fabs, ops.square,
+    ops.conjugate, ops.real, ops.imag, ops.make_complex, ops.where, ops.sign, ops.copysign, ops.signbit,
+    ops.floor, ops.ceil, ops.trunc, ops.rint, ops.isnan, ops.isinf, ops.isfinite,
+    ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal,
+    ops.logical_and, ops.logical_or, ops.logical_xor, ops.logical_not,
+    ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor, ops.bitwise_count, ops.invert,
+    ops.left_shift, ops.right_shift, ops.maximum, ops.minimum, ops.fmax, ops.fmin,
+)  # fmt: skip
+_COSTS = dict.fromkeys(_SINGLE_INSTRUCTIONS, 1) | dict.fromkeys((ops.divide, ops.reciprocal, ops.sqrt), 4)
 
 
 def apply(primitive: ops.Primitive, dtype: DType, *operands: Node, **attributes: object) -> Node:
-    cost = _COSTS.get(primitive.name, _FUNCTION_COST)
+    cost = _COSTS.get(primitive, _FUNCTION_COST)
     if primitive is ops.power and _number(operands[1]) == 2:
         cost = 1
     return Apply(dtype, primitive, operands, attributes, cost * (3 if dtype.kind == "c" else 1))

@@ -217,6 +217,8 @@ class _Loop:
         if polls_each_trip:
             frame.charge(self._op_count)
             frame.poll()
+        else:
+            b.module.is_hand_tuned = False
         b.repeat(head, vectorize=not polls_each_trip and self._count != ops.UNBOUNDED)
 
         run = _OPS_BETWEEN_POLLS // self._op_count

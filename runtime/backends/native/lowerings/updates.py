@@ -63,7 +63,7 @@ def _is_whole(step: ir.Op) -> bool:
 
 
 def _rebuilt_around(cx: Lowering, op: ir.Op, steps: list[ir.Op]) -> Array | None:
-    """For a stencil: where most of an array is replaced but the old one is still read, copy only the border."""
+    """For stencils: where most of an array is replaced while it is still read, copy only the border."""
     x, value, *operands = op.operands
     old = cx.array(x)
     key = steps[0].attrs.get("key", ()) if len(steps) == 1 and not operands else ()

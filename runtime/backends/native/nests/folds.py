@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,11 @@ import numpy as np
 from dy2st.runtime.backends.native.arrays import DType
 from dy2st.runtime.backends.native.kernels import lanes
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes
-from dy2st.runtime.backends.native.llvm import F64, I64, Builder, Value
+from dy2st.runtime.backends.native.llvm import F64, I32, I64, Builder, Value
 from dy2st.runtime.backends.native.nests.points import Point
 from dy2st.runtime.backends.native.nests.statements import Statement
 
-# The parts of a complex sum; an extreme and any NaN seen; an extreme and its position; or just one value.
-State = Sequence[Value]
+Combine = Callable[[Value, Value], Value]
 
 _SEEKS_GREATEST = {"maximum": True, "argmax": True, "minimum": False, "argmin": False}
 
@@ -28,9 +29,27 @@ def can_fold(fold: str, dtype: DType) -> bool:
     return is_known and lanes.is_supported(dtype) and (dtype.kind != "c" or fold == "add")
 
 
-def _identity(fold: str, dtype: DType, is_scan: bool) -> Any:
+def is_rounded_sum(statement: Statement) -> bool:
+    return statement.fold == "add" and not statement.is_scan and statement.value.dtype.kind in "fc"
+
+
+def accumulator(
+    b: Builder, statement: Statement, count: int, *, length: int, is_blocked: bool
+) -> Accumulator:
+    """For `count` lanes, over at most `length` values. `is_blocked` says that `spill` will be called."""
+    if statement.position is not None:
+        return _Place(b, statement, count, length)
+    if statement.fold in _SEEKS_GREATEST and statement.value.dtype.kind == "f":
+        return _FloatExtreme(b, statement, count)
+    if is_blocked and is_rounded_sum(statement):
+        return _BlockedSum(b, statement, count)
+    return Accumulator(b, statement, count)
+
+
+def _identity(statement: Statement) -> Any:
+    fold, dtype = statement.fold, statement.value.dtype
     if fold not in _SEEKS_GREATEST:
-        if fold == "add" and is_scan and dtype.kind in "fc":  # a scan keeps the sign of its first zero
+        if fold == "add" and statement.is_scan and dtype.kind in "fc":  # it keeps the sign of a first zero
             return complex(-0.0, -0.0) if dtype.kind == "c" else -0.0
         return int(fold in ("multiply", "logical_and"))
     least, most = (0, 1) if dtype.kind == "b" else (-math.inf, math.inf)
@@ -39,95 +58,128 @@ def _identity(fold: str, dtype: DType, is_scan: bool) -> Any:
     return least if _SEEKS_GREATEST[fold] else most
 
 
-class Accumulator:
-    """`is_blocked` asks for a second level, in double precision, that `spill` adds to."""
+def _in_pairs(combine: Combine, values: Sequence[Value], *, across_lanes: bool) -> Value:
+    """Combine vectors as a tree, and then perhaps the lanes of the result."""
+    while len(values) > 1:
+        values = [*values[2:], combine(values[0], values[1])]
+    (vector,), set_aside = values, []
+    b = vector.builder
+    while across_lanes and (count := vector.type.lanes) > 1:
+        half = count // 2
+        if count % 2:
+            set_aside.append(b.extract(vector, count - 1))
+        vector = combine(*(b.shuffle(vector, None, range(start, start + half)) for start in (0, half)))
+    return functools.reduce(combine, set_aside, vector)
 
-    def __init__(self, b: Builder, statement: Statement, count: int, *, is_blocked: bool) -> None:
-        assert statement.fold is not None
-        self.b, self._statement, self._fold = b, statement, statement.fold
-        dtype = statement.value.dtype
-        self._tracks_nan = self._fold in ("maximum", "minimum") and dtype.kind == "f"
-        self._initial = [
-            *lanes.parts(lanes.constant(b, _identity(self._fold, dtype, statement.is_scan), dtype, count))
-        ]
-        if statement.position is not None:
-            self._initial.append(b.const(I64.vector(count), 0))
-        elif self._tracks_nan:
-            self._initial.append(self._initial[0])
-        self._state = [b.variable(part) for part in self._initial]
-        has_totals = is_blocked and is_rounded_sum(statement)
-        self._totals = [b.variable(b.const(F64.vector(count), 0)) for _ in self._initial if has_totals]
+
+class Accumulator:
+    """Holds one value, or the two parts of a complex sum."""
+
+    def __init__(self, b: Builder, statement: Statement, count: int) -> None:
+        self.b, self._statement = b, statement
+        self._identity = lanes.parts(lanes.constant(b, _identity(statement), statement.value.dtype, count))
+        self._parts = [b.variable(part) for part in self._identity]
 
     def add(self, point: Point) -> None:
-        b, statement = self.b, self._statement
-        given = [*lanes.parts(lanes.splat(b, point.value(statement.value), point.lanes))]
-        if (mask := point.mask) is not None:
-            given = [b.select(mask, part, self._initial[place]) for place, part in enumerate(given)]
-        if statement.position is not None:
-            given += lanes.parts(lanes.splat(b, point.value(statement.position), point.lanes))
-        elif self._tracks_nan:
-            given.append(given[0])
-        for variable, part in zip(self._state, self._combine(self._get(), given, in_order=True), strict=True):
-            variable.set(part)
+        for variable, part in zip(self._parts, self._given(point), strict=True):
+            variable.set(self._combine(variable.get(), part))
 
     def spill(self) -> None:
-        for total, variable, zero in zip(self._totals, self._state, self._initial, strict=False):
-            total.set(total.get() + self.b.convert(variable.get(), F64))
-            variable.set(zero)
+        """A block of values has ended."""
 
-    def _get(self) -> State:
-        return [variable.get() for variable in self._state]
+    def result(self, others: Sequence[Any] = (), *, across_lanes: bool = False) -> Lanes:
+        """`others` have folded further values into the same lanes."""
+        columns = zip(*(each._so_far() for each in (self, *others)), strict=True)
+        totals = [_in_pairs(self._combine, column, across_lanes=across_lanes) for column in columns]
+        return lanes.from_parts(*(self.b.convert(total, self._identity[0].type.element) for total in totals))
 
-    def _combine(self, first: State, second: State, *, in_order: bool = False) -> State:
-        """`in_order` says that the positions of `second` are the later ones."""
-        b, fold = self.b, self._fold
-        x, y = first[0], second[0]
-        if self._statement.position is not None:
-            wins = self._beats(y, x)
-            if not in_order:
-                wins |= ~self._beats(x, y) & (second[1] < first[1])
-            return [b.select(wins, new, old) for old, new in zip(first, second, strict=True)]
-        if x.type.kind == "b":
-            return [x | y if fold in ("add", "maximum", "logical_or") else x & y]
+    def _so_far(self) -> list[Value]:
+        return [variable.get() for variable in self._parts]
+
+    def _given(self, point: Point) -> Sequence[Value]:
+        parts = lanes.parts(lanes.splat(self.b, point.value(self._statement.value), point.lanes))
+        if (mask := point.mask) is None:
+            return parts
+        return [self.b.select(mask, *pair) for pair in zip(parts, self._identity, strict=True)]
+
+    def _combine(self, old: Value, new: Value) -> Value:
+        """For an extreme, a new NaN is passed over."""
+        fold = self._statement.fold
+        if old.type.kind == "b":
+            return old | new if fold in ("add", "maximum", "argmax", "logical_or") else old & new
         if fold in _SEEKS_GREATEST:
-            extreme = b.select(y > x if _SEEKS_GREATEST[fold] else y < x, y, x)
-            if not self._tracks_nan:
-                return [extreme]
-            return [extreme, b.select(second[1].ne(second[1]), second[1], first[1])]
-        return [old + new if fold == "add" else old * new for old, new in zip(first, second, strict=True)]
+            return self.b.select(new > old if _SEEKS_GREATEST[fold] else new < old, new, old)
+        return old + new if fold == "add" else old * new
 
-    def _beats(self, new: Value, old: Value) -> Value:
-        """Whether `new` is more extreme. NaN is the most extreme of all."""
-        loses = new <= old if _SEEKS_GREATEST[self._fold] else new >= old
-        return ~loses & old.eq(old) if new.type.kind == "f" else ~loses
 
-    def result(self, others: Sequence[Accumulator] = (), *, across_lanes: bool = False) -> Lanes:
+class _BlockedSum(Accumulator):
+    """The sums of short blocks are added up in double precision, so errors do not grow with the length."""
+
+    def __init__(self, b: Builder, statement: Statement, count: int) -> None:
+        super().__init__(b, statement, count)
+        self._totals = [b.variable(b.const(F64.vector(count), 0)) for _ in self._parts]
+
+    def spill(self) -> None:
+        for total, variable in zip(self._totals, self._parts, strict=True):
+            total.set(total.get() + self.b.convert(variable.get(), F64))
+            variable.set(0)
+
+    def _so_far(self) -> list[Value]:
+        return [total.get() for total in self._totals]
+
+
+class _FloatExtreme(Accumulator):
+    """NaNs are noted on the side, which keeps the chain from one value to the next short."""
+
+    def __init__(self, b: Builder, statement: Statement, count: int) -> None:
+        super().__init__(b, statement, count)
+        self._nans = b.variable(self._identity[0])
+
+    def add(self, point: Point) -> None:
+        (given,), (extreme,) = self._given(point), self._parts
+        extreme.set(self._combine(extreme.get(), given))
+        self._nans.set(self.b.select(given.ne(given), given, self._nans.get()))
+
+    def result(self, others: Sequence[Any] = (), *, across_lanes: bool = False) -> Lanes:
+        (extreme,) = lanes.parts(super().result(others, across_lanes=across_lanes))
+        seen = _any_nan(self.b, [each._nans.get() for each in (self, *others)], across_lanes=across_lanes)
+        return self.b.select(seen, math.nan, extreme)
+
+
+def _any_nan(b: Builder, values: Sequence[Value], *, across_lanes: bool) -> Value:
+    seen = functools.reduce(operator.or_, [value.ne(value) for value in values])
+    return b.reduce("or", seen) if across_lanes else seen
+
+
+class _Place(Accumulator):
+    """The first position of the extreme. NaN is the most extreme of all."""
+
+    def __init__(self, b: Builder, statement: Statement, count: int, length: int) -> None:
+        super().__init__(b, statement, count)
+        is_narrow = statement.value.dtype.itemsize <= 4 and length < 2**30
+        self._place = b.variable(b.const((I32 if is_narrow else I64).vector(count), 0))
+
+    def add(self, point: Point) -> None:
+        b, (new,), (best,), statement = self.b, self._given(point), self._parts, self._statement
+        assert statement.position is not None
+        old = best.get()
+        wins = ~(new <= old if statement.fold == "argmax" else new >= old)
+        if new.type.kind == "f":
+            wins &= old.eq(old)
+        best.set(b.select(wins, new, old))
+        place = point.position(statement.position, self._place.type.element)
+        self._place.set(b.select(wins, place, self._place.get()))
+
+    def result(self, others: Sequence[Any] = (), *, across_lanes: bool = False) -> Lanes:
         b = self.b
-        states = [[total.get() for total in part._totals] or part._get() for part in (self, *others)]
-        while len(states) > 1:
-            states = [*states[2:], self._combine(*states[:2])]
-        (state,) = states
-        has_nan = state[-1].ne(state[-1]) if self._tracks_nan else None
-        if across_lanes:
-            state, has_nan = self._across_lanes(state), None if has_nan is None else b.reduce("or", has_nan)
-        if has_nan is not None:
-            return b.select(has_nan, math.nan, state[0])
-        if self._statement.position is not None:
-            return state[1]
-        return lanes.from_parts(*(b.convert(part, self._initial[0].type.element) for part in state))
-
-    def _across_lanes(self, state: State) -> State:
-        b, set_aside = self.b, []
-        while (count := state[0].type.lanes) > 1:
-            half = count // 2
-            if count % 2:
-                set_aside.append([b.extract(part, count - 1) for part in state])
-            low, high = ([b.shuffle(part, None, range(at, at + half)) for part in state] for at in (0, half))
-            state = self._combine(low, high)
-        for other in set_aside:
-            state = self._combine(state, other)
-        return state
-
-
-def is_rounded_sum(statement: Statement) -> bool:
-    return statement.fold == "add" and not statement.is_scan and statement.value.dtype.kind in "fc"
+        if not across_lanes:
+            return b.convert(self._place.get(), I64)
+        bests = [each._parts[0].get() for each in (self, *others)]
+        extreme = _in_pairs(self._combine, bests, across_lanes=True)
+        has_nan = extreme.type.kind == "f" and _any_nan(b, bests, across_lanes=True)
+        never = 2 ** (self._place.type.bits - 1) - 1
+        places = [
+            b.select(b.select(has_nan, best.ne(best), best.eq(extreme)), each._place.get(), never)
+            for each, best in zip((self, *others), bests, strict=True)
+        ]
+        return b.convert(_in_pairs(functools.partial(b.intrinsic, "smin"), places, across_lanes=True), I64)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from dy2st.runtime.backends.native.arrays import Node
 from dy2st.runtime.backends.native.facts import all_of
 from dy2st.runtime.backends.native.llvm import Builder, Index
-from dy2st.runtime.backends.native.nests.folds import Accumulator, is_rounded_sum
+from dy2st.runtime.backends.native.nests.folds import Accumulator, accumulator, is_rounded_sum
 from dy2st.runtime.backends.native.nests.plan import Plan, is_tiny, plan
 from dy2st.runtime.backends.native.nests.points import Point
 from dy2st.runtime.backends.native.nests.statements import Stage
-from dy2st.runtime.backends.native.sizes import atoms_of, evaluate, interval, unstretched
+from dy2st.runtime.backends.native.sizes import atoms_of, evaluate, interval, product, unstretched
 
 # Budgets, in instructions, for the copies that unrolling makes.
 _UNROLLED, _UNROLLED_TINY = 64, 400
@@ -103,7 +104,8 @@ class _Loops:
     def write(self) -> None:
         if any(self.stage.shape[axis] == 0 for axis in self._kept):
             return
-        for self._strip in self._strips():
+        for strip in self._strips():
+            self._strip = strip
             for points in self._walk(self._kept, [Point(self.b)], self._folded, lambda: None):
                 self._write_folded_loops(points)
 
@@ -124,14 +126,15 @@ class _Loops:
     def _write_folded_loops(self, points: list[Point]) -> None:
         b, folds, is_blocked = self.b, self.stage.folds, self._blocked_axis is not None
         count = self._chains if self._folds_lanes else len(points)
+        length = interval(product([self.stage.shape[axis] for axis in self._folded]))[1]
         chains = [
-            [Accumulator(b, s, self.plan.lanes, is_blocked=is_blocked) for s in folds] for _ in range(count)
+            [accumulator(b, s, self.plan.lanes, length=length, is_blocked=is_blocked) for s in folds]
+            for _ in range(count)
         ]
 
         def spill() -> None:
-            for accumulators in chains:
-                for accumulator in accumulators:
-                    accumulator.spill()
+            for each in itertools.chain(*chains):
+                each.spill()
 
         for inner_points in self._walk(self._folded, points, [], spill):
             for point, accumulators in zip(inner_points, chains, strict=False):
@@ -141,16 +144,16 @@ class _Loops:
             if self._folds_lanes:
                 points[0].store(statement.target, first.result(others, across_lanes=True))
             elif not statement.is_scan:
-                for point, accumulator in zip(points, accumulators, strict=True):
-                    point.store(statement.target, accumulator.result())
+                for point, own in zip(points, accumulators, strict=True):
+                    point.store(statement.target, own.result())
 
     def _write_body(self, point: Point, accumulators: Iterator[Accumulator]) -> None:
         for statement in self.stage.statements:
             if statement.fold:
-                accumulator = next(accumulators)
-                accumulator.add(point)
+                own = next(accumulators)
+                own.add(point)
                 if statement.is_scan:
-                    point.store(statement.target, accumulator.result())
+                    point.store(statement.target, own.result())
                 continue
             value = point.value(statement.value)
             if not statement.is_forwarded_only:

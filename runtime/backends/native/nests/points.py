@@ -10,7 +10,7 @@ from dy2st.runtime import ops
 from dy2st.runtime.backends.native.arrays import Apply, Load, Node, Strided, Uniform, carrier
 from dy2st.runtime.backends.native.kernels import lanes
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes, lower_elementwise
-from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Value
+from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 from dy2st.runtime.backends.native.nests.plan import is_dense, lane_offsets
 from dy2st.runtime.backends.native.sizes import evaluate
 
@@ -67,8 +67,12 @@ class Point:
         if isinstance(node, Load):
             return self._load(node)
         assert isinstance(node, Strided)
-        first = self.b.coerce(self._first_index(node), I64)
-        return first + self._lane_steps(node)
+        return self.position(node, I64)
+
+    def position(self, leaf: Strided, type: Type) -> Value:
+        """The leaf's offset in each lane, as an integer of this type."""
+        first, steps = (self.b.coerce(self._first_index(leaf), I64), self._lane_steps(leaf))
+        return self.b.convert(first, type) + (self.b.convert(steps, type) if isinstance(steps, Value) else 0)
 
     def _first_index(self, leaf: Strided) -> Index:
         total = evaluate(self.b, leaf.offset)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 
 from dy2st.runtime.backends.native.arrays import Array, Buffer, Load, Restrider, Strided, contiguous_strides
@@ -109,8 +110,7 @@ class Scheduler:
         while row_axes > 1 and all(stage.can_merge(0) for stage in stages):
             stages, row_axes = [stage.merged(0) for stage in stages], row_axes - 1
         rows = stages[0].shape[0]
-        row_points = max(product([likely_size(size) for size in stage.shape[1:]]) for stage in stages)
-        assert isinstance(row_points, int)
+        row_points = max(math.prod(map(likely_size, stage.shape[1:])) for stage in stages)
         step = _even_step(rows, max(_TILE_POINTS // max(row_points, 1), 1))
         tiles = ceil_div(evaluate(b, rows), step)
 
@@ -194,7 +194,7 @@ class Scheduler:
 
 
 def _even_step(size: Size, wanted: int) -> int:
-    """A step close to `wanted` that divides `size`, if there is one, so that all parts have a known length."""
+    """If possible a step near `wanted` that divides `size`, so that all parts have a known length."""
     if not isinstance(size, int):
         return wanted
     steps = range(min(wanted, size), max(wanted // 2, wanted - 256), -1)

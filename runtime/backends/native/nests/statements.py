@@ -19,7 +19,7 @@ class Statement:
     # The ufunc that folds the values ("add", "maximum", ...), or "argmax" or "argmin".
     fold: str | None = None
     # The position that argmax and argmin report.
-    position: Node | None = None
+    position: Strided | None = None
     # The fold stores each partial result.
     is_scan: bool = False
     # Several indices may store to one element, so their order matters.
@@ -30,10 +30,6 @@ class Statement:
     @property
     def sources(self) -> list[Node]:
         return [node for node in (self.value, self.position, self.target.gathered) if node is not None]
-
-    @property
-    def reads(self) -> list[Load]:
-        return [load for source in self.sources for load in source.loads]
 
 
 @dataclass(frozen=True)

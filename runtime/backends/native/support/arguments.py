@@ -101,7 +101,7 @@ def are_apart(b: Builder, found: Value, count: Value, written: Value, written_co
         number = b.load(I64, written, place)
         begin, end = _span(b, found, number)
         overlaps = b.variable(0)
-        for other in b.range(0, count, vectorize=True):
+        for other in b.range(0, count):
             other_begin, other_end = _span(b, found, other)
             overlaps.set(overlaps.get() + b.convert(b.max(begin, other_begin) < b.min(end, other_end), I64))  # type: ignore[arg-type]
         _expect(b, overlaps.get() <= 1)

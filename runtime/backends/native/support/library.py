@@ -65,6 +65,7 @@ class SupportLibrary:
 
     def module(self, target: Target | None = None) -> Module:
         b = _LibraryBuilder(target)
+        b.module.is_hand_tuned = True  # the first call of a process waits for this code
         for routine in self._routines:
             write = functools.partial(routine.write, b)
             b.defined[routine] = b.define(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dy2st.runtime.backends.native.kernels.matrix import vector_steps
-from dy2st.runtime.backends.native.llvm import BOOL, I64, PTR, U64, Builder, Value
+from dy2st.runtime.backends.native.llvm import BOOL, I8, I64, PTR, U64, Builder, Type, Value
 from dy2st.runtime.backends.native.support.library import SupportLibrary
 
 LIBRARY = SupportLibrary()
@@ -27,11 +27,16 @@ def first_outside(b: Builder, positions: Value, count: Value, size: Value) -> Va
     return b.const(I64, -1)
 
 
+def _count_lanes(b: Builder, truths: Value) -> Value:
+    bits = b.bitcast(truths, Type.get("u", truths.type.lanes, 1))
+    return b.convert(b.intrinsic("ctpop", bits), I64)
+
+
 @LIBRARY.routine(I64, PTR, I64)
 def count_true(b: Builder, mask: Value, size: Value) -> Value:
-    count = b.variable(0)
-    for place in b.range(0, size, vectorize=True):
-        count.set(count.get() + b.convert(b.load(BOOL, mask, place), I64))
+    count, lanes = b.variable(0), b.lanes(I8)
+    for start, inside in vector_steps(b, size, lanes):
+        count.set(count.get() + _count_lanes(b, b.load(BOOL.vector(lanes), mask, start, inside)))
     return count.get()
 
 
@@ -39,6 +44,14 @@ def count_true(b: Builder, mask: Value, size: Value) -> Value:
 def list_true(b: Builder, mask: Value, size: Value, positions: Value, count: Value) -> None:
     """Store the places of the `count` true entries, without a branch on any."""
     filled, place = b.variable(0), b.variable(0)
+    if b.target.has_avx512:
+        lanes = b.lanes(I64)
+        with b.while_(lambda: (filled.get() + lanes <= count) & (place.get() + lanes <= size)):
+            truths, places = b.load(BOOL.vector(lanes), mask, place.get()), b.iota(lanes) + place.get()
+            name = f"llvm.experimental.vector.compress.{places.type.suffix}"
+            b.store(b.call_external(name, places.type, places, truths, places), positions, filled.get())
+            filled.set(filled.get() + _count_lanes(b, truths))
+            place.set(place.get() + lanes)
     with b.while_(lambda: (filled.get() < count) & (place.get() < size)):
         b.store(place.get(), positions, filled.get())
         filled.set(filled.get() + b.convert(b.load(BOOL, mask, place.get()), I64))
