@@ -62,6 +62,11 @@ def _facts(value, path, seen):
         yield f"value of {path}", repr(value)
 
 
+def _gist(message):
+    """NumPy words these two errors differently for `a += b` and for `a[...] = b`; programs do not."""
+    return next((word for word in ("read-only", "broadcast") if word in message), message)
+
+
 def run_module(code):
     namespace = {"__name__": "generated"}
     exec(_WORLD, namespace)
@@ -95,7 +100,7 @@ def _observe(code, backend, refusals):
         draws = namespace["RNG"].random(), namespace["DICE"].random(), np.random.rand()
         facts = [
             ("exception", type(raised).__name__),
-            ("message", str(raised)),
+            ("message", _gist(str(raised))),
             ("prints", printed.getvalue()),
         ]
         seen = {}

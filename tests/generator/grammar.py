@@ -410,7 +410,7 @@ CHANGES = [
     "STATE.v[1] = 4",
 ]
 
-LAYOUTS = ["single", "same", "row", "shifted", "strided", "outside"]
+LAYOUTS = ["single", "same", "row", "shifted", "strided", "outside", "locked", "integers", "special", "short"]
 FEATURES = sorted(
     {feature for forms in (*EXPRESSIONS.values(), SIMPLE_STATEMENTS) for feature in forms} - {"core"}
 )

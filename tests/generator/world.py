@@ -65,9 +65,11 @@ OUTSIDE = ("COUNT", "SCALE", "FLAG", "LOG", "CONF", "STATE", "TABLE")
 
 
 def inputs(seed, layout="plain", n=2, t=0.5):
-    """Arguments by name. `layout` says how the arrays lie in memory."""
+    """Arguments by name. `layout` says how the arrays lie in memory, or what is odd about them."""
     rng = np.random.default_rng(seed)
     x, y, m, wide = (rng.integers(-6, 7, shape) / 2 for shape in (SIZE, SIZE, (SIZE, SIZE), 2 * SIZE))
+    locked = y.copy()
+    locked.flags.writeable = False
     x, y, m = {
         "plain": (x, y, m),
         "single": (x.astype(np.float32), y, m),
@@ -76,5 +78,9 @@ def inputs(seed, layout="plain", n=2, t=0.5):
         "shifted": (wide[:SIZE], wide[1 : SIZE + 1], m),
         "strided": (wide[::2], y[::-1], m.T),
         "outside": (TABLE, y, m),
+        "locked": (x, locked, m),
+        "integers": (x.astype(np.int64), y, m),
+        "special": (np.where(x > 1, np.nan, x), np.where(y > 1, np.inf, -y), m),
+        "short": (x, y[: seed % 3], m),
     }[layout]
     return {"x": x, "y": y, "m": m, "k": rng.integers(-2, 5, SIZE), "n": n, "t": t, "q": [0.5, 2.0]}
