@@ -18,6 +18,7 @@ from dy2st.runtime.backends.native.kernels.gemm import Operands, gemm
 from dy2st.runtime.backends.native.kernels.matrix import (
     Matrix,
     block_length,
+    blocks,
     ceil_div,
     ravel,
     store_every,
@@ -33,6 +34,8 @@ from dy2st.runtime.backends.native.kernels.tiles import (
     with_panel_columns,
 )
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
+
+_COPIED_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -221,7 +224,12 @@ class _Product:
                 )
 
             with_panel_columns(b, staging.positions, first, width, multiply)
-            self._copy_out(staging, block, item, first_row, rows, first, unravel(phase, steps), steps)
+            # A few channels at a time, as planes often lie a multiple of the cache's period apart.
+            for row, count in blocks(b, rows, _COPIED_ROWS):
+                part = block.at(b, element, row, 0)
+                self._copy_out(
+                    staging, part, item, first_row + row, count, first, unravel(phase, steps), steps
+                )
 
         cycles = (
             chunk_rows * (width // b.lanes(element)) * (self.depth * self.conv.taps // len(phases) // 2 + 4)

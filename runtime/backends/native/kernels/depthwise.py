@@ -6,17 +6,20 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from dy2st.runtime.backends.native.kernels.matrix import Matrix, ravel, store_every, unravel, vector_steps
+from dy2st.runtime.backends.native.kernels.matrix import (
+    Matrix,
+    ravel,
+    store_every,
+    unravel,
+    vector_for,
+    vector_steps,
+)
 from dy2st.runtime.backends.native.kernels.staging import Staging
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
 from dy2st.runtime.backends.native.llvm import BOOL, Builder, Index, Type, Value
 
 MOST_TAPS = 49  # they are unrolled
 _TAPS_AT_ONCE = 9
-
-
-def _vector_for(b: Builder, element: Type, length: int) -> Type:
-    return element.vector(min(b.lanes(element), 1 << max(length - 1, 1).bit_length()))
 
 
 def correlate(
@@ -32,7 +35,7 @@ def correlate(
     sizes: Sequence[int],
 ) -> None:
     """Each phase lists its taps, and fills every `steps`-th element of the output along each axis."""
-    vector = _vector_for(b, element, staging.axes[-1].count)
+    vector = vector_for(b, element, staging.axes[-1].count)
 
     def write_plane(plane: Index) -> None:
         source, kernel = b.offset(staged, element, plane * staging.channel_size), weights(plane).pointer
@@ -66,7 +69,7 @@ def weight_gradient(
     out: Value,
 ) -> None:
     counts, offsets = [axis.count for axis in staging.axes], staging.offsets()
-    vector, lines = _vector_for(b, element, counts[-1]), math.prod(counts[:-1])
+    vector, lines = vector_for(b, element, counts[-1]), math.prod(counts[:-1])
 
     def add_plane(plane: Index, some_offsets: Sequence[int]) -> list[Value]:
         source = b.offset(staged, element, plane * staging.channel_size)

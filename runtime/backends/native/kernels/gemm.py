@@ -53,9 +53,11 @@ def gemm(
     batch: Index = 1,
 ) -> None:
     """`out = left @ right` for the operands of each item of a batch."""
-    lanes, width = b.lanes(element), panel_width(b, element)
     if isinstance(n, int) and isinstance(k, int) and _has_thin_end(b, element, m, n, k, operands(0)):
-        n = _write_thin_end(b, element, m, n, k, operands, batch)
+        gemm(b, element, m, n - n % b.lanes(element), k, operands, batch)
+        _write_thin_end(b, element, m, n, k, operands, batch)  # second, when `left` is in cache
+        return
+    lanes, width = b.lanes(element), panel_width(b, element)
     panels = ceil_div(n, width)
     task_rows = _task_rows(m, panels * batch if isinstance(batch, int) else panels)
     row_blocks = ceil_div(m, task_rows)
@@ -91,8 +93,8 @@ def _has_thin_end(b: Builder, element: Type, m: Index, n: int, k: int, operands:
 
 def _write_thin_end(
     b: Builder, element: Type, m: Index, n: int, k: int, operands: Callable[[Index], Operands], batch: Index
-) -> int:
-    """Compute the columns past the last whole vector as dot products. Gives how many come before them."""
+) -> None:
+    """Compute the columns past the last whole vector as dot products."""
     count = n % b.lanes(element)
     columns = Matrix(b.alloca(element, count * k, align=64), k, 1)
     for item in b.range(0, batch):
@@ -100,7 +102,6 @@ def _write_thin_end(
         for step in b.range(0, k):
             columns.T.store(b, own.right.load(b, element.vector(count), step, n - count), step, 0)
         dot_products(b, element, count, m, k, columns, own.left.T, own.out.at(b, element, 0, n - count).T)
-    return n - count
 
 
 def _task_rows(m: Index, panels: Index) -> int:

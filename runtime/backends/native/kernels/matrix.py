@@ -74,6 +74,14 @@ def block_length(b: Builder, size: Index, start: Index, step: int) -> Index:
     return b.min(size - start, step)
 
 
+def vector_for(b: Builder, element: Type, length: Index) -> Type:
+    """A whole register, or the narrowest vector that holds `length` elements if that is less."""
+    lanes = b.lanes(element)
+    while lanes > 2 and at_most(length, lanes // 2):
+        lanes //= 2
+    return element.vector(lanes)
+
+
 def vector_steps(
     b: Builder, size: Index, lanes: int, *, compact: bool = False
 ) -> Iterator[tuple[Index, Value | None]]:

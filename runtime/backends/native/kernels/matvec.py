@@ -15,6 +15,7 @@ from dy2st.runtime.backends.native.kernels.matrix import (
     block_length,
     ceil_div,
     lane_sums,
+    vector_for,
     vector_steps,
 )
 from dy2st.runtime.backends.native.kernels.threads import parallel_for
@@ -76,10 +77,8 @@ def dot_products(
     out: Matrix,
 ) -> None:
     """For a right operand whose columns are contiguous."""
-    lanes = b.lanes(element)
-    while at_most(k, lanes // 2) and lanes > 2:
-        lanes //= 2
-    vector = element.vector(lanes)
+    vector = vector_for(b, element, k)
+    lanes = vector.lanes
     group = min(lanes, _CHAINS if m == 1 else b.target.vector_registers // 8)
     while at_most(n, group // 2):
         group //= 2

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from dy2st.runtime.backends.native.kernels.matrix import load_every, ravel, unravel
+from dy2st.runtime.backends.native.kernels.matrix import load_every, ravel, unravel, vector_for
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
 from dy2st.runtime.backends.native.llvm import I32, I64, Builder, Index, Type, Value
 
@@ -28,10 +28,8 @@ def max_pool(
     positions: bool,
 ) -> None:
     """Write each window's maximum, or with `positions`, the index in `x` of its first maximum."""
-    lanes = b.lanes(element)
-    while lanes > 2 and counts[-1] * 2 <= lanes:
-        lanes //= 2
-    vector, width, step = element.vector(lanes), sizes[-1], stride[-1]
+    vector, width, step = vector_for(b, element, counts[-1]), sizes[-1], stride[-1]
+    lanes = vector.lanes
 
     def write_vector(plane: Index, places: Sequence[Index], column: Index, target: Index) -> None:
         start = plane * math.prod(sizes)

@@ -15,9 +15,9 @@ from functools import cached_property
 
 import numpy as np
 
-from dy2st.runtime.backends.native.kernels.matrix import load_every, ravel, unravel, vector_steps
+from dy2st.runtime.backends.native.kernels.matrix import load_every, ravel, unravel, vector_for
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
-from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
+from dy2st.runtime.backends.native.llvm import BOOL, I64, Builder, Index, Type, Value
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class Staging:
 
     def write(self, b: Builder, element: Type, channels: Index, source: Value, staged: Value) -> None:
         """Copy contiguous `source` to `staged`."""
-        vector, sizes = element.vector(b.lanes(element)), [axis.size for axis in self.axes]
+        vector, sizes = vector_for(b, element, self.axes[-1].extent), [axis.size for axis in self.axes]
         phase_tables = [table(b, axis.phases) for axis in self.axes]
-        last = self.axes[-1]
+        last, lanes = self.axes[-1], vector.lanes
 
         def write_phase(index: Index) -> None:
             channel, *numbers = unravel(index, [channels, *self.phase_counts])
@@ -91,19 +91,20 @@ class Staging:
                 b.offset(staged, element, index * self.phase_size),
             )
             for row in b.range(0, math.prod(self.extents[:-1])):
-                coordinates: list[Index] = []
-                length: Index = last.size
-                for axis, first, place in zip(
-                    self.axes, firsts, unravel(row, self.extents[:-1]), strict=False
-                ):
-                    coordinates.append(coordinate := first + place * axis.stride)
-                    length = b.select((coordinate >= 0) & (coordinate < axis.size), length, 0)
-                line = b.offset(plane, element, ravel([*coordinates, 0], sizes))
-                for column, mask in vector_steps(b, last.extent, vector.lanes):
+                places = unravel(row, self.extents[:-1])
+                wanted = [firsts[i] + place * self.axes[i].stride for i, place in enumerate(places)]
+                nearest = [b.min(b.max(at, 0), sizes[i] - 1) for i, at in enumerate(wanted)]
+                is_real = b.const(BOOL, True)
+                for at, real in zip(wanted, nearest, strict=True):
+                    is_real &= at.eq(real)
+                line = b.offset(plane, element, ravel([*nearest, 0], sizes))
+                # Unrolled, the masks are the same for every row.
+                for column in b.range(0, last.extent, lanes, unroll=last.extent <= 4 * lanes):
                     loaded = load_every(
-                        b, vector, line, firsts[-1] + column * last.stride, last.stride, 0, length
+                        b, vector, line, firsts[-1] + column * last.stride, last.stride, 0, last.size
                     )
-                    b.store(loaded, target, row * self.pitch + column, mask)
+                    mask = b.first_lanes(last.extent - column, lanes)
+                    b.store(b.select(is_real, loaded, 0), target, row * self.pitch + column, mask)
 
         cycles = 4 * math.prod(self.extents[:-1]) * (last.extent // vector.lanes + 1)
         parallel_range(b, channels * math.prod(self.phase_counts), cycles, write_phase)

@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from dy2st.runtime.backends.native.kernels.matrix import Matrix
+from dy2st.runtime.backends.native.kernels.matrix import Matrix, blocks
 from dy2st.runtime.backends.native.kernels.shared import shared_function
 from dy2st.runtime.backends.native.llvm import I64, PTR, Builder, Index, Type, Value
 
 CHUNK_ROWS = 48  # a multiple of every usual tile height
+_LINE_BYTES = 64
+_CACHED_BYTES = 200 << 10
 _PARAMETERS = I64, I64, I64, PTR, I64, I64, PTR, I64, PTR, I64, I64, PTR, I64, PTR
 
 
@@ -70,7 +72,8 @@ def multiply_panel(
     lanes, null = b.lanes(element), b.const(PTR, 0)
     vectors = -(-columns // lanes) if isinstance(columns, int) else 1
     order = "plain" if taps is None else "inner" if taps.row_offsets is None else "outer"
-    options = element.vector(lanes), _height(b, all_rows, vectors), vectors, columns != vectors * lanes, order
+    shape = _height(b, all_rows, vectors), vectors, columns != vectors * lanes
+    options = element.vector(lanes), *shape, order, _prefetch_interval(element, left, all_rows)
     taps = taps or Taps(null, 0)
     b.call(
         shared_function(b, _tiles, options, _PARAMETERS), rows, depth, columns,
@@ -78,6 +81,17 @@ def multiply_panel(
         out.pointer, out.row_stride, accumulate,
         taps.offsets, taps.count, null if taps.row_offsets is None else taps.row_offsets,
     )  # fmt: skip
+
+
+def _prefetch_interval(element: Type, left: Matrix, rows: Index) -> int:
+    """The steps that use up one cache line of each row of a large left operand; 0 for a small one.
+
+    Its rows are often too short for the processor to learn to fetch them ahead.
+    """
+    size, stride = rows * left.row_stride * element.size, left.column_stride
+    if not (isinstance(size, int) and isinstance(stride, int) and size > _CACHED_BYTES and stride > 0):
+        return 0
+    return 1 << (_LINE_BYTES // (stride * element.size)).bit_length() >> 1
 
 
 def _height(b: Builder, rows: Index, vectors: int) -> int:
@@ -97,6 +111,7 @@ def _tiles(
     vectors: int,
     is_partial: bool,
     order: Literal["plain", "inner", "outer"],
+    prefetch_interval: int,
     *arguments: Value,
 ) -> None:
     rows, depth, columns, left, left_row, left_column, right, right_row, out, out_row = arguments[:10]
@@ -109,8 +124,15 @@ def _tiles(
     cells = [(i, j) for i in range(height) for j in range(vectors)]
 
     def strided() -> Iterator[tuple[Index, Index]]:
-        for step in b.range(0, depth):
-            yield step * left_column, step * right_row
+        if not prefetch_interval:
+            for step in b.range(0, depth):
+                yield step * left_column, step * right_row
+            return
+        for first, count in blocks(b, depth, prefetch_interval):
+            for start in starts:
+                b.prefetch(b.offset(start, element, first * left_column + height * left_row), 2)
+            for step in b.range(first, first + count) if prefetch_interval > 1 else [first]:
+                yield step * left_column, step * right_row
 
     def tabled() -> Iterator[tuple[Index, Index]]:
         for tap in b.range(0, tap_count):
