@@ -19,10 +19,11 @@ from dy2st.capture.errors import Reason, Refusal, Restart
 from dy2st.capture.facts import Facts
 from dy2st.capture.failures import end_unless_theirs
 from dy2st.capture.guards import Guards, Source
-from dy2st.capture.inputs import Inputs, Variation
+from dy2st.capture.inputs import Inputs
 from dy2st.capture.outside import Outside
 from dy2st.capture.session import Capture, Plan
 from dy2st.capture.tracer import Tracer
+from dy2st.capture.variation import Variation
 from dy2st.runtime.inference import inference
 from dy2st.runtime.ir import Position
 

@@ -52,6 +52,7 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
     effects.drop_needless_notes(program.block)
     capture.inputs.finish()
     capture.outside.finish()
+    capture.inputs.watch_sizes()
     inputs = capture.inputs.inputs
     errors, backups = reruns.provide()
     started, token = time.perf_counter(), ops.recorder.set(None)

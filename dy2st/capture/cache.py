@@ -79,3 +79,7 @@ class ProgramCache:
     def use(self, entry: CacheEntry) -> None:
         others = [other for other in self.entries if other is not entry]
         self.entries = (entry, *others[: MOST_ENTRIES - 1])
+
+    def drop_oldest(self) -> None:
+        """Make room for a faster program for calls that the latest one serves already."""
+        self.entries = self.entries[:-1] or self.entries

@@ -10,10 +10,11 @@ import numpy as np
 
 from dy2st.capture import attempts, containers, slots
 from dy2st.capture.errors import Reason, Refusal, show_users_line
-from dy2st.capture.inputs import SIZES_BEFORE_INPUT, Input, Variation
+from dy2st.capture.inputs import Input
 from dy2st.capture.session import current, end, refuse, require_all_links
 from dy2st.capture.signatures import Example, Opaque
 from dy2st.capture.values import MAPPINGS, Choice, Run, is_atom, python_type, run_of, same_kind_tuple
+from dy2st.capture.variation import SIZES_BEFORE_INPUT, Variation
 from dy2st.runtime import ops
 from dy2st.runtime.autograd.mode import enable_grad
 from dy2st.runtime.io.nests import Either, Nest, Slot, leaves, map_leaves

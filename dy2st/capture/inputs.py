@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,32 +18,6 @@ from dy2st.runtime.tracing import Storage, TracedArray, TracedNumber, TracedScal
 from dy2st.runtime.tracing.number import DTYPES
 
 RealArray = np.ndarray[Any, Any]
-
-# How many different values make a number or a size an input. Sizes, and int arguments, which often
-# are sizes, wait longer: code is faster when they are constant.
-VALUES_BEFORE_INPUT = 2
-SIZES_BEFORE_INPUT = 3
-
-
-@dataclass
-class Variation:
-    """What a function's numbers and sizes have been in past captures, by their labels."""
-
-    seen: dict[Hashable, set[Hashable]] = field(default_factory=dict)
-    # Axes that an InputSpec leaves open.
-    open_axes: set[tuple[str, int]] = field(default_factory=set)
-    # The kinds that may become inputs in this attempt, and those that have.
-    allowed: tuple[type, ...] = (float, complex, int, tuple, np.integer)
-    used: set[type] = field(default_factory=set)
-
-    def varies(self, key: Hashable, value: Hashable, kind: type, threshold: int) -> bool:
-        values = self.seen.setdefault((key, kind), set())
-        if len(values) < threshold:
-            values.add(value)
-        if len(values) < threshold or kind not in self.allowed:
-            return False
-        self.used.add(kind)
-        return True
 
 
 @dataclass
@@ -88,6 +62,7 @@ class Inputs:
         self.inputs: list[Input] = []
         self.by_storage: dict[Storage, Input] = {}
         self._groups: dict[int, Input] = {}
+        self._changing_sizes: dict[str, None] = {}
 
     def _add(self, type: ArrayType, source: Source, given: Input) -> Value:
         self.inputs.append(given)
@@ -102,10 +77,12 @@ class Inputs:
         """A constant with a guard on its value, until it has changed often enough to become an input."""
         kind = type(real)
         fits = kind is not int or -(2**63) <= real < 2**63
-        threshold = SIZES_BEFORE_INPUT if kind is int and is_argument else VALUES_BEFORE_INPUT
-        if not fits or not self.capture.plan.variation.varies(source.label, repr(real), kind, threshold):
+        is_size, variation = kind is int and is_argument, self.capture.plan.variation
+        if not fits or not variation.varies(source.label, repr(real), kind, is_size=is_size):
             self.guards.require_equal(source, real)
             return real
+        if is_size:
+            self._changing_sizes[source.name] = None
         self.guards.require_type(source, kind)
         return TracedNumber(self._add(ArrayType((), DTYPES[kind]), source, Input(source.name, real)))
 
@@ -126,9 +103,12 @@ class Inputs:
 
         def is_open(axis: int, size: int) -> bool:
             key = source.label, axis
-            return key in variation.open_axes or variation.varies(
-                (key, real.ndim), size, tuple, SIZES_BEFORE_INPUT
-            )
+            if key in variation.open_axes:
+                return True
+            varies = variation.varies((key, real.ndim), size, tuple, is_size=True)
+            if varies:
+                self._changing_sizes[f"{source.name}.shape"] = None
+            return varies
 
         return tuple(None if is_open(axis, size) else size for axis, size in enumerate(real.shape))
 
@@ -185,6 +165,11 @@ class Inputs:
         keys = ops.Slice(int(low), int(high)), ops.Slice(None, None, int(step))
         steps = [ops.Step.of(ops.index, 0, key=(key,)) for key in keys]
         return TracedArray(storage, (*steps, ops.Step.of(ops.reshape_op, 0, shape=real.shape)))
+
+    def watch_sizes(self) -> None:
+        if self._changing_sizes:
+            watch = self.guards.constant(self.capture.plan.variation.watch.keep_changing)
+            self.guards.require(f"{watch}(({', '.join(self._changing_sizes)},))", "its sizes keep changing")
 
     def finish(self) -> None:
         """Add the guards on overlap, now that it is known which arrays are written."""

@@ -19,9 +19,10 @@ from dy2st.transpiler import is_converted
 
 if TYPE_CHECKING:
     from dy2st.capture.facts import Facts
-    from dy2st.capture.inputs import Inputs, Variation
+    from dy2st.capture.inputs import Inputs
     from dy2st.capture.loops import Staging
     from dy2st.capture.outside import Outside
+    from dy2st.capture.variation import Variation
 
 MOVE_IT_OUT = "Move this out of the function, and pass its result in as an argument."
 

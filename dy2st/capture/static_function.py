@@ -26,7 +26,7 @@ from dy2st.runtime import ops
 from dy2st.runtime.inference import inference
 
 if TYPE_CHECKING:
-    from dy2st.capture.inputs import Variation
+    from dy2st.capture.variation import Variation
     from dy2st.runtime import nn
     from dy2st.runtime.ir import Program
 
@@ -132,11 +132,12 @@ class StaticFunction(Generic[P, R]):
 
     def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CacheEntry | Reason | Exception:
         from dy2st.capture import attempts, building
-        from dy2st.capture.inputs import Variation
+        from dy2st.capture.variation import Variation
 
         self._variation = self._variation or Variation()
         self._variation.open_axes = self._check_spec(args, kwargs)
         why = self._retrace_reason(args, kwargs)
+        self._variation.sizes_are_constant = settled = self._variation.watch.take_settled()
         if self._wasted >= MOST_WASTED_CAPTURES:
             return Reason(
                 None, f"`{self._name}` needs a new program on every call", f"Last time, {self._last_why}."
@@ -158,6 +159,8 @@ class StaticFunction(Generic[P, R]):
             outcome = attempts.capture_call(call, self._variation, finish)
         if outcome.error is not None:
             return outcome.error
+        if settled:
+            self.program_cache.drop_oldest()
         entry = outcome.made or building.build_fallback(outcome.guards, outcome.reason)  # type: ignore[arg-type]
         layer = self._layer(args)
         entry.mode, entry.training = self._training, self._training if layer is None else layer.training

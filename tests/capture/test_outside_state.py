@@ -92,6 +92,18 @@ def test_numbers_and_sizes_that_keep_changing_become_inputs(backend):
     assert len(static.program_cache) <= 6
 
 
+def test_a_size_that_settles_gets_its_own_program_again(backend):
+    static = to_static(lambda x: x.cumsum(), full_graph=True, backend=backend)
+    for size in (2, 3, 4, 5):
+        static(np.ones(size))
+    assert static.program_cache.last().program.inputs[0].shape == (None,)
+    for size in (6, 2, 7):
+        for _ in range(80):
+            assert_equal(static(np.ones(size)), np.arange(1.0, size + 1))
+        assert static.program_cache.last().program.inputs[0].shape == (size,)
+    assert len(static.program_cache) == 3
+
+
 def test_a_changing_number_that_must_be_known_stays_a_constant(backend):
     calls = [(np.arange(8.0).reshape(2, 1, 2, 2), axis) for axis in range(4)]
     assert_captured(lambda x, axis: x.sum(axis=axis), backend, calls, programs=4)
