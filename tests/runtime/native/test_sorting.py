@@ -28,7 +28,8 @@ def assert_same(static, function, *arrays):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((19,), "d"), ((203, 37), "f"), ((5, 3), "b"), ((40,), "Q"), ((9,), "?")]
+    ("shape", "dtype"),
+    [((19,), "d"), ((75,), "f"), ((16, 37), "f"), ((5, 3), "b"), ((40,), "Q"), ((9,), "?")],
 )
 def test_sorts_match_numpy_even_among_ties(shape, dtype):
     static = to_static(order, full_graph=True)
@@ -39,7 +40,7 @@ def test_sorts_match_numpy_even_among_ties(shape, dtype):
 
 def test_lengths_known_only_at_run_time():
     static = to_static(order, full_graph=True, input_spec=[InputSpec((None,), "float64")])
-    for length in (0, 1, 17, 256, 257):
+    for length in (0, 1, 17, 200, 257):
         for x in samples((length,), "d"):
             assert_same(static, order, x)
 
@@ -51,3 +52,9 @@ def test_searches_match_numpy(dtype):
     for length in (0, 1, 2, 37):
         for x, keys in zip(samples((length,), dtype), samples((400, 5), dtype), strict=True):
             assert_same(static, search, np.sort(x), keys)
+
+
+def test_a_single_key():
+    static, ordered = to_static(search, full_graph=True), np.array([1.0, 2.0, 2.0, np.nan])
+    for key in (0.0, 2.0, np.inf, np.nan):
+        assert_same(static, search, ordered, np.float64(key))

@@ -2,11 +2,33 @@
 
 from __future__ import annotations
 
-from dy2st.runtime.backends.native.kernels.floats import bits_of
-from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, blocks, vector_steps
-from dy2st.runtime.backends.native.llvm import BOOL, I32, I64, Builder, Index, Type, Value, Variable
+import math
 
-LONGEST = 256  # the work is quadratic, so beyond this NumPy's sort wins
+from dy2st.runtime.backends.native.kernels.floats import bits_of
+from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, blocks, ceil_div, vector_steps
+from dy2st.runtime.backends.native.kernels.threads import parallel_range
+from dy2st.runtime.backends.native.llvm import (
+    BOOL,
+    I32,
+    I64,
+    Builder,
+    Condition,
+    Index,
+    Type,
+    Value,
+    Variable,
+)
+
+SEARCH_CYCLES = 16
+_SEARCHES_AT_ONCE = 4
+_LONGEST = 256
+
+
+def is_worthwhile(b: Builder, element: Type, lines: Index, n: Index, *, positions: bool) -> Condition:
+    """The work is quadratic. Counted in vector comparisons, NumPy has a cost per call and per line."""
+    comparisons = n * ceil_div(n, b.lanes(element if element.bits >= 32 else I32))
+    numpy_per_line = 48 + (6 * n if positions else 0)
+    return (n <= _LONGEST) & (lines * (comparisons - numpy_per_line) <= 6000)
 
 
 def _key(b: Builder, x: Value) -> Value:
@@ -19,7 +41,7 @@ def _key(b: Builder, x: Value) -> Value:
 
 
 def sort_line(b: Builder, element: Type, n: Index, line: Matrix, out: Matrix, *, positions: bool) -> Value:
-    """Stably sort a row of at most LONGEST elements, or write their `positions` and say if any tie.
+    """Stably sort a row that `is_worthwhile`, or write their `positions` and say if any tie.
 
     Each element goes to its rank, which is found by comparing it with all the others.
     """
@@ -27,7 +49,7 @@ def sort_line(b: Builder, element: Type, n: Index, line: Matrix, out: Matrix, *,
     lanes = 4 * b.lanes(key_type)  # several registers share each broadcast
     while lanes > 2 and (at_most(n, lanes // 2) or (lanes > b.lanes(key_type) and at_most(n, 2 * lanes))):
         lanes //= 2
-    vector, room = key_type.vector(lanes), -(-n // lanes) * lanes if isinstance(n, int) else LONGEST
+    vector, room = key_type.vector(lanes), -(-n // lanes) * lanes if isinstance(n, int) else _LONGEST
     keys, ranks = b.alloca(key_type, room + 1, align=64), b.alloca(key_type, room + 1, align=64)
     step = min(lanes, b.lanes(key_type))
     b.zero_bytes(keys, room * key_type.size)
@@ -61,21 +83,41 @@ def _count(b: Builder, counts: Variable, condition: Value) -> None:
     counts.set(counts.get() + b.convert(condition, counts.type))
 
 
-def search(b: Builder, n: Index, ordered: Matrix, value: Value, side: str) -> Value:
-    """Where `value` would go in a sorted row, on the "left" or the "right" of its equals."""
+def search(
+    b: Builder, element: Type, n: Index, ordered: Matrix, count: Index, keys: Value, out: Value, side: str
+) -> None:
+    """Write where each key would go in a sorted row, on the "left" or the "right" of its equals."""
+    group = count if at_most(count, _SEARCHES_AT_ONCE) else _SEARCHES_AT_ONCE
 
-    def goes_after(position: Index) -> Value:
-        item = ordered.load(b, value.type, 0, position)
-        if side == "left":
-            return (item < value) | (value.ne(value) & item.eq(item))
-        return (item <= value) | value.ne(value)
+    def write_group(number: Index) -> None:
+        places = [b.min(number * group + i, count - 1) for i in range(group)]
+        values = [b.load(element, keys, place) for place in places]
+        for place, value, found in zip(places, values, _bisect(b, n, ordered, values, side), strict=True):
+            b.store(found, out, place)
+            if element.kind == "f":
+                with b.if_(value.ne(value), likely=False):
+                    infinity = b.const(element, math.inf)
+                    after_numbers = _bisect(b, n, ordered, [infinity], "right")[0] if side == "left" else n
+                    b.store(b.coerce(after_numbers, I64), out, place)
 
-    low, length = b.variable(0), b.variable(n)
+    if count != 0:
+        parallel_range(b, ceil_div(count, group), group * SEARCH_CYCLES, write_group, inline=True)
+
+
+def _bisect(b: Builder, n: Index, ordered: Matrix, values: list[Value], side: str) -> list[Value]:
+    """The searches advance together, so that their waits for memory overlap."""
+    lows, length = [b.variable(0) for _ in values], b.variable(n)
+
+    def goes_after(value: Value, position: Index) -> Value:
+        return b.compare("<" if side == "left" else "<=", ordered.load(b, value.type, 0, position), value)
+
     with b.while_(lambda: length.get() > 1):
         half = length.get() >> 1
-        middle = low.get() + half
-        low.set(b.select(goes_after(middle), middle, low.get(), unpredictable=True))
+        for low, value in zip(lows, values, strict=True):
+            middle = low.get() + half
+            low.set(b.select(goes_after(value, middle), middle, low.get(), unpredictable=True))
         length.set(length.get() - half)
     with b.if_(n > 0):
-        low.set(low.get() + b.convert(goes_after(low.get()), I64))
-    return low.get()
+        for low, value in zip(lows, values, strict=True):
+            low.set(low.get() + b.convert(goes_after(value, low.get()), I64))
+    return [low.get() for low in lows]

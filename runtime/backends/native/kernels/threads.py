@@ -8,10 +8,11 @@ import os
 import threading
 from collections.abc import Callable
 
+from dy2st.runtime.backends.native.kernels.matrix import at_most
 from dy2st.runtime.backends.native.kernels.pool import MAX_THREADS, RUN, RUN_PARAMETERS, pool_module
 from dy2st.runtime.backends.native.llvm import I64, Builder, Condition, Index, Library, load
 
-PARALLEL_CYCLES = 50_000  # less work than this is done before a second thread would pay
+_PARALLEL_CYCLES = 50_000  # less work than this is done before a second thread would pay
 _TASK_CYCLES = 8_000
 _MOST_TASKS = 128
 _DEFAULT_LIMIT = 16  # more seldom help loops of the sizes that we share out
@@ -44,18 +45,25 @@ def parallel_for(b: Builder, count: Index, write: Callable[[Index], None], *, wh
             run_serially()
 
 
-def parallel_range(b: Builder, count: Index, cost: Index, write: Callable[[Index], None]) -> None:
+def parallel_range(
+    b: Builder, count: Index, cost: Index, write: Callable[[Index], None], *, inline: bool = False
+) -> None:
     """Run `write(item)` for each item below `count`, in runs that are long enough to share out.
 
-    `cost` is roughly the cycles that one item takes.
+    `cost` is roughly the cycles that one item takes. With `inline`, a loop that is known to be short
+    stays in the current function.
     """
+    if inline and (at_most(count, 1) or at_most(count * cost, _PARALLEL_CYCLES)):
+        for item in b.range(0, count):
+            write(item)
+        return
     run = b.max(b.max(_TASK_CYCLES // b.max(cost, 1), count // _MOST_TASKS), 1)
 
     def write_task(task: Index) -> None:
         for item in b.range(task * run, b.min((task + 1) * run, count)):
             write(item)
 
-    parallel_for(b, (count + run - 1) // run, write_task, when=count * cost >= PARALLEL_CYCLES)
+    parallel_for(b, (count + run - 1) // run, write_task, when=count * cost >= _PARALLEL_CYCLES)
 
 
 def get_num_threads() -> int:

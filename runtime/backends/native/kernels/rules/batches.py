@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dy2st.runtime import ir
 from dy2st.runtime.backends.native.arrays import Array
 from dy2st.runtime.backends.native.facts import negate
-from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, unravel
-from dy2st.runtime.backends.native.kernels.threads import PARALLEL_CYCLES, parallel_range
-from dy2st.runtime.backends.native.llvm import BOOL, Condition, Index
+from dy2st.runtime.backends.native.kernels.matrix import Matrix, unravel
+from dy2st.runtime.backends.native.kernels.threads import parallel_range
+from dy2st.runtime.backends.native.llvm import BOOL, Condition, Index, Value
 from dy2st.runtime.backends.native.lowering import Lowering
 from dy2st.runtime.backends.native.sizes import Size, evaluate, product
 
@@ -35,12 +35,8 @@ def each_matrix(
             parts = [part.row(position) for part in parts]
         write(*(Matrix(cx.address(part), *(evaluate(b, s) for s in part.load.strides)) for part in parts))
 
-    count = evaluate(b, product(batch))
-    if at_most(count, 1) or share is False or at_most(count * cycles, PARALLEL_CYCLES):
-        for item in b.range(0, count):
-            write_item(item)
-    else:
-        parallel_range(b, count, cycles if share is True else b.select(share, cycles, 0), write_item)
+    cost = b.select(share, cycles, 0) if isinstance(share, Value) else cycles if share else 0
+    parallel_range(b, evaluate(b, product(batch)), cost, write_item, inline=True)
 
 
 def run_or_call_numpy(
