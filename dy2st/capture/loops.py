@@ -293,6 +293,7 @@ class _Loop:
             self.sharing.apply(head.made)
             return self.trip(TracedNumber(body.trip))
 
+        questions = current().recording.sharing_questions
         finished, again = branches.run_nested(body, run)
         state.dead -= self.also_live
         left = state.undo()
@@ -316,9 +317,9 @@ class _Loop:
                     return state.label(key)
             self.again = again
             self.updated = branches.flatten_all(meeting, list(templates.values()), values[: len(templates)])
-        return self._settle_sharing(head)
+        return self._settle_sharing(head, was_asked=current().recording.sharing_questions > questions)
 
-    def _settle_sharing(self, head: Rebuilder) -> str | None:
+    def _settle_sharing(self, head: Rebuilder, *, was_asked: bool) -> str | None:
         """A write in one trip must not be able to reach what a later trip reads under another name."""
         for storage in self.body.at_entry:
             if storage.stale is not None:
@@ -327,12 +328,12 @@ class _Loop:
         while self.sharing.add_path(self.updated):
             news = True
             self.sharing.apply(head.made)
-        # The trip was traced without those links. That matters to writes, and to arrays merged inside it.
+        # The trip was traced without those links. That matters to writes, to `is`, and to merged arrays.
         carried = {storage for made in head.made for storage in made}
         left = (source.storage for slot in self.updated for source in slot.sources)
         merged = any(storage not in carried and not carried.isdisjoint(storage.links) for storage in left)
         wrote = self.body.written or any(op.primitive is ops.update for op in self.body.block.walk())
-        return "which arrays share memory" if news and (wrote or merged) else None
+        return "which arrays share memory" if news and (wrote or merged or was_asked) else None
 
     def _remember_hints(self) -> None:
         for name, template in self.templates.items():

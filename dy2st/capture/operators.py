@@ -224,9 +224,9 @@ def are_identical(a: Any, b: Any) -> Any:
     if is_tensor(a):
         return tensors.are_identical(a, b)
     if python_type(a) is np.ndarray and isinstance(a, TracedArray) and isinstance(b, TracedArray):
-        current().recording.links_mattered = True
+        current().recording.ask_about_sharing()
+        outside.tell_apart(np.empty(0))
         if (link := a.storage.links.get(b.storage)) is None:
-            outside.tell_apart(np.empty(0))
             if a.storage is not b.storage or a.path != b.path:
                 return False
             return not a.path or TracedNumber.of(ops.equal(wrap(identity_of(a)), wrap(identity_of(b))))

@@ -271,6 +271,7 @@ class Recipe:
     def _storage_lines(self) -> list[str]:
         """The arrays that the call made. Those that may be one array, or an outside one, are compared."""
         leaving = {*self._storages, *self._holders}
+        self.capture.recording.sharing_questions += len(leaving)
         self.capture.recording.links_mattered |= sum(storage.was_linked for storage in leaving) > 1
         outside: dict[Storage, None] = {}
         compared = set()

@@ -104,6 +104,7 @@ def are_identical(a: Tensor, b: Tensor) -> Any:
 
 
 def before_identity_test(value: Tensor) -> None:
+    current().recording.ask_about_sharing()
     if value in gradients.gradients().outside:
         current().outside.tell_apart(gradients.gradients().outside[value].real)
     elif value._home is None and value._data.storage.links:

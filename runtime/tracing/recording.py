@@ -36,6 +36,12 @@ class Recording:
         self.spoiled: list[Storage] = []
         # Whether anything has depended on which storages are linked.
         self.links_mattered = False
+        # How often it has been asked whether arrays are the same, or share memory.
+        self.sharing_questions = 0
+
+    def ask_about_sharing(self) -> None:
+        self.links_mattered = True
+        self.sharing_questions += 1
 
     def unspoil(self, kept: int) -> None:
         """Forget the later entries of `spoiled`, when the writes behind them have been dropped."""
@@ -61,8 +67,10 @@ class Recording:
         if primitive.is_view:
             return lift(operands[0]).viewed(primitive, [value_of(x) for x in operands[1:]], attrs)
         results = self.evaluate(scope, primitive, [value_of(operand) for operand in operands], attrs)
-        c_ordered = primitive is ops.copy or (primitive is ops.matmul and results[0].ndim == 2) or all(
-            gives_c_order(x) for x in operands if isinstance(x, TracedArray)
+        c_ordered = (
+            primitive is ops.copy
+            or (primitive is ops.matmul and results[0].ndim == 2)
+            or all(gives_c_order(x) for x in operands if isinstance(x, TracedArray))
         )
         wrapped = [wrap(result, as_array=primitive.keeps_0d, c_ordered=c_ordered) for result in results]
         return wrapped if primitive.multiple_results else wrapped[0]

@@ -164,6 +164,16 @@ def method_of_an_object_made_in_a_loop_outlives_the_trip(x):
     return add(1.0)
 
 
+@case()
+def loop_tests_which_array_a_swapped_name_holds(x, y):
+    a, b = x, y - x
+    for _ in range(3):
+        a, b = b, a
+        if x is a:
+            break
+    return b
+
+
 def method_and_its_list_are_made_in_a_branch(x):
     items = [1.0]
     add = items.append

@@ -70,5 +70,6 @@ def shares_memory(a: Any, b: Any, /) -> bool:
     """Only the sure answer: one of the arrays was made here, and nothing ties it to the other."""
     supported(not is_known(a) and not is_known(b))
     first, second = raw(a).storage, raw(b).storage
+    first.scope.recording.ask_about_sharing()
     supported(first is not second and second not in first.links and not (first.outside and second.outside))
     return False
