@@ -12,6 +12,7 @@ from dy2st.capture.switch import enable_to_static, enable_to_static_guard, not_t
 if TYPE_CHECKING:
     from dy2st import testing
     from dy2st.capture.report import explain
+    from dy2st.runtime.backends.native.kernels.threads import get_num_threads, set_num_threads
     from dy2st.runtime.io import InvalidFile
     from dy2st.saving import export_onnx, load, load_state_dict, save, save_state_dict
     from dy2st.transpiler import func_to_source_code
@@ -29,11 +30,13 @@ __all__ = [
     "explain",
     "export_onnx",
     "func_to_source_code",
+    "get_num_threads",
     "load",
     "load_state_dict",
     "not_to_static",
     "save",
     "save_state_dict",
+    "set_num_threads",
     "testing",
     "to_static",
 ]
@@ -44,10 +47,12 @@ _LATE = {
     "explain": "dy2st.capture.report",
     "export_onnx": "dy2st.saving",
     "func_to_source_code": "dy2st.transpiler",
+    "get_num_threads": "dy2st.runtime.backends.native.kernels.threads",
     "load": "dy2st.saving",
     "load_state_dict": "dy2st.saving",
     "save": "dy2st.saving",
     "save_state_dict": "dy2st.saving",
+    "set_num_threads": "dy2st.runtime.backends.native.kernels.threads",
 }
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from dy2st import InputSpec, to_static
 from dy2st.runtime import ops
+from dy2st.runtime.backends.native.entry import generate
+from dy2st.runtime.backends.native.llvm import AARCH64, compile_object
 
 # input shape, weight shape, stride, padding, dilation
 CASES = {
@@ -55,6 +57,22 @@ def convolution_case(case, batch=None):
 @pytest.mark.parametrize("case", CASES)
 def test_convolution_and_its_gradients(case):
     assert_native_matches(*convolution_case(case))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("case", ["same", "depthwise same"])
+@pytest.mark.parametrize("operand", range(3))
+def test_an_infinity_spreads_no_further_than_it_should(case, operand):
+    function, *arrays = convolution_case(case)
+    arrays[operand].flat[[0, -1]] = np.inf
+    assert_native_matches(function, *arrays)
+
+
+@pytest.mark.parametrize("case", ["strided", "depthwise strided"])
+def test_compiles_for_aarch64(case):
+    function, *arrays = convolution_case(case)
+    program = to_static(function, full_graph=True).entry_for(*arrays).executable.program
+    assert compile_object(generate(program, AARCH64).module).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("batch", [0, 11])

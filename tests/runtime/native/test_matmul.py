@@ -3,13 +3,14 @@ import ctypes
 import numpy as np
 import pytest
 
-from dy2st import to_static
+from dy2st import InputSpec, to_static
 from dy2st.runtime.backends.native.kernels.matmul import Matrix, matmul
 from dy2st.runtime.backends.native.llvm import AARCH64, I64, PTR, Builder, compile_object, host_target, load
 
 SIZES = [
     (1, 1, 1), (3, 3, 3), (4, 4, 4), (8, 1, 8), (1, 1, 1003), (5, 4, 0), (1, 70, 37), (67, 1, 130),
     (1, 3, 300), (3, 21, 50), (32, 10, 64), (13, 500, 530), (70, 50, 300),
+    (16, 500, 530),
     (17, 65, 10), (200, 64, 32), (103, 150, 600), (1, 1100, 203),
 ]  # fmt: skip
 LAYOUTS = {
@@ -128,3 +129,11 @@ def test_rounding_does_not_depend_on_alignment(size, layouts):
         results.append(multiply([left, moved, out]).copy())
     np.testing.assert_allclose(results[0], left @ right, atol=1e-4)
     assert all(np.array_equal(result, results[0]) for result in results)
+
+
+def test_any_number_of_rows_times_transposed_weights():
+    specs = [InputSpec((None, 512), "float32"), InputSpec((301, 512), "float32")]
+    static = to_static(lambda x, weights: x @ weights.T, input_spec=specs, full_graph=True)
+    for rows in (0, 1, 2, 7, 20, 21):
+        x, weights, _ = operands(rows, 301, 512, "CFC", np.float32)
+        np.testing.assert_array_equal(static(x, weights.T), x @ weights)

@@ -9,13 +9,13 @@ import numpy as np
 from dy2st.runtime.backends.native.kernels import lanes
 from dy2st.runtime.backends.native.kernels.gemm import Operands, gemm
 from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, vector_steps
-from dy2st.runtime.backends.native.kernels.matvec import dot_products, scaled_rows
+from dy2st.runtime.backends.native.kernels.matvec import ROWS_AT_ONCE, dot_products, scaled_rows
 from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
 
 __all__ = ["Matrix", "matmul", "numpy_is_faster"]
 
 _TINY = 8
-_FEW_ROWS = 4
+_MOST_DOTTED_ROWS = 20
 
 
 def numpy_is_faster(dtype: np.dtype[Any], m: Index | None, n: Index | None, k: Index | None) -> bool:
@@ -65,7 +65,9 @@ def _real(
     out: Matrix,
 ) -> None:
     has_dot_form = n == 1 or (right.row_stride == 1 and right.column_stride != 1)
-    has_few_rows = m == 1 or (at_most(m, _FEW_ROWS) and left.column_stride == 1)
+    has_few_rows = m == 1 or (at_most(m, ROWS_AT_ONCE) and left.column_stride == 1)
+    # Long dot products waste no lanes and need no copy, whatever the number of rows.
+    is_deep = isinstance(k, int) and k >= 16 * b.lanes(element) and left.column_stride == 1
     deepest_unrolled = _TINY - 1 if has_dot_form and m == 1 else _TINY
 
     def write_gemm() -> None:
@@ -81,7 +83,13 @@ def _real(
         with b.if_(m.eq(1)):  # as when decoding a token at a time
             dot_products(b, element, 1, n, k, left, right, out)
         with b.else_():
-            write_gemm()
+            with b.if_(m <= _MOST_DOTTED_ROWS if is_deep else False):
+                if is_deep:
+                    dot_products(b, element, m, n, k, left, right, out)
+            with b.else_():
+                write_gemm()
+    elif has_dot_form and is_deep and at_most(m, _MOST_DOTTED_ROWS) and m % b.lanes(element):
+        dot_products(b, element, m, n, k, left, right, out)
     elif has_dot_form and _is_cheaper_transposed(b, element, m, n, k):
         gemm(b, element, n, m, k, lambda _: Operands(right.T, left.T, out.T))
     else:

@@ -21,6 +21,7 @@ from dy2st.runtime.backends.native.kernels.matrix import (
 from dy2st.runtime.backends.native.kernels.threads import parallel_for
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 
+ROWS_AT_ONCE = 4
 _PARALLEL_BYTES = 400 << 10
 _TASK_BYTES = 128 << 10
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
@@ -69,7 +70,7 @@ def _share_columns(
 def dot_products(
     b: Builder,
     element: Type,
-    m: int,
+    m: Index,
     n: Index,
     k: Index,
     left: Matrix,
@@ -79,21 +80,25 @@ def dot_products(
     """For a right operand whose columns are contiguous."""
     vector = vector_for(b, element, k)
     lanes = vector.lanes
+    height = m if at_most(m, ROWS_AT_ONCE) else ROWS_AT_ONCE
     group = min(lanes, _CHAINS if m == 1 else b.target.vector_registers // 8)
     while at_most(n, group // 2):
         group //= 2
     # With few columns, the independent sums are taken from along k instead.
-    ways = 1 if at_most(k, 8 * lanes) else max(_CHAINS // 2 // (m * group), 1)
+    ways = 1 if at_most(k, 8 * lanes) else max(_CHAINS // 2 // (height * group), 1)
 
-    def write_group(column: Index, last: Index | None, shift: Value | None) -> None:
+    def write_tile(top: Index, column: Index, last: Index | None, shift: Value | None) -> None:
+        rows = [b.min(top + i, m - 1) for i in range(height)]
         columns = [column + j if last is None else b.min(column + j, last) for j in range(group)]
         starts = [right.T.at(b, element, j, 0) for j in columns]
-        sums = [[[b.variable(b.const(vector, 0)) for _ in range(ways)] for _ in starts] for _ in range(m)]
+        sums = [[[b.variable(b.const(vector, 0)) for _ in range(ways)] for _ in starts] for _ in rows]
 
         def add_products(position: Index, mask: Value | None, way: int = 0) -> None:
-            factors = [left.load(b, vector, i, position, mask) for i in range(m)]
+            factors = [left.load(b, vector, row, position, mask) for row in rows]
             for j, start in enumerate(starts):
                 loaded = start.load(b, vector, 0, position, mask)
+                if m != height:  # the next columns arrive while the other rows are worked on
+                    b.prefetch(start.at(b, element, group, position).pointer, 2)
                 for i, factor in enumerate(factors):
                     sums[i][j][way].set(b.fma(factor, loaded, sums[i][j][way].get()))
 
@@ -111,15 +116,16 @@ def dot_products(
                 add_products(position - shift, None)
             add_products(k - shift, early)
         mask = None if last is None else b.first_lanes(last + 1 - column, group)
-        for i in range(m):
+        for i, row in enumerate(rows):
             totals = [sum((way.get() for way in others), first.get()) for first, *others in sums[i]]
-            out.store(b, lane_sums(b, totals), i, column, mask)
+            out.store(b, lane_sums(b, totals), row, column, mask)
 
     def write(first: Index, count: Index) -> None:
         is_even = group == 1 or (isinstance(n, int) and n % group == 0)
         shift = _lanes_past_line(b, element, right.T, k) if ways == 1 and left.column_stride == 1 else None
         for column in b.range(first, first + count, group):
-            write_group(column, None if is_even else n - 1, shift)
+            for top in b.range(0, m, height):
+                write_tile(top, column, None if is_even else n - 1, shift)
 
     step = max(_TASK_BYTES // (k * element.size) // 16, 1) * 16 if isinstance(k, int) else 64
     _share_columns(b, element, n, k, step, write)

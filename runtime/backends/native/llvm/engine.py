@@ -7,6 +7,7 @@ import itertools
 import os
 import pkgutil
 import threading
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -23,17 +24,25 @@ _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _library_numbers = itertools.count()
+# A JIT keeps some kilobytes for each library that it has ever linked, so it is replaced now and then.
+_LIBRARIES_PER_JIT = 64
 
 
 class Library:
     """Loaded machine code, which is freed when this object is dropped."""
 
-    def __init__(self, tracker: Any) -> None:
+    def __init__(self, tracker: Any, jit: Any) -> None:
         self._tracker = tracker
+        weakref.finalize(self, _unload, tracker, jit).atexit = False
 
     def address(self, name: str) -> int:
         """The address of an exported function."""
         return int(self._tracker[name])
+
+
+def _unload(tracker: Any, jit: Any) -> None:
+    """Holding `jit` until now makes sure that it outlives its code."""
+    tracker.close()
 
 
 def load(module: Module, symbols: Mapping[str, int] | None = None) -> Library:
@@ -45,7 +54,9 @@ def load(module: Module, symbols: Mapping[str, int] | None = None) -> Library:
     for name in module.exports:
         linker.export_symbol(name)
     with _lock:
-        return Library(linker.link(_jit(), f"dy2st.{next(_library_numbers)}"))
+        number = next(_library_numbers)
+        jit = _jit(number // _LIBRARIES_PER_JIT)
+        return Library(linker.link(jit, f"dy2st.{number}"), jit)
 
 
 def compile_object(module: Module) -> bytes:
@@ -117,7 +128,7 @@ def _machine(target: Target) -> Any:
     )
 
 
-@functools.cache
-def _jit() -> Any:
+@functools.lru_cache(maxsize=1)
+def _jit(generation: int) -> Any:
     _initialize()
     return llvm.create_lljit_compiler(use_jit_link=True)

@@ -9,8 +9,12 @@ from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native.arrays import Array
 from dy2st.runtime.backends.native.kernels import convolution, pooling, weight_gradient
 from dy2st.runtime.backends.native.kernels.elementwise import is_supported
-from dy2st.runtime.backends.native.llvm import Type
+from dy2st.runtime.backends.native.kernels.lanes import truth
+from dy2st.runtime.backends.native.llvm import Type, Value
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
+from dy2st.runtime.backends.native.lowerings.elementwise import apply
+from dy2st.runtime.backends.native.lowerings.reductions import fold
+from dy2st.runtime.backends.native.nests.points import Point
 from dy2st.runtime.backends.native.sizes import evaluate
 
 _KERNELS = {
@@ -59,7 +63,15 @@ def lower_convolution(cx: Lowering, op: ir.Op) -> Array | None:
     scratch = cx.allocate((batch * room.per_image + room.fixed,), dtype)
     work = batch * math.prod([*y[2:], *weight])
     cx.run_kernel(work, lambda: write(b, conv, *map(cx.address, (*operands, out, scratch))))
+    if op.primitive is ops.conv_input_grad:
+        # The kernel also multiplies weights by the zeros around `grad`, which makes NaN of an infinity.
+        cx.numpy.call_if(~_is_finite(cx, operands[1]), op, [out])
     return out
+
+
+def _is_finite(cx: Lowering, array: Array) -> Value:
+    each = Array(array.shape, apply(ops.isfinite, ir.BOOL.dtype, array.node))
+    return truth(Point(cx.b).value(cx.in_register(fold(cx, each, "logical_and", range(array.ndim))).node))
 
 
 @lowers(ops.max_pool, ops.max_pool_argmax)
