@@ -221,6 +221,16 @@ class Array:
         return self.is_stored and self.load.strides == contiguous_strides(self.shape)
 
     @property
+    def ndarray(self) -> Value | None:
+        """The Python object, if this array is the whole of one."""
+        source = self.load.buffers[0].ndarray if self.is_stored else None
+        return source[1] if source is not None and source[0] == self else None
+
+    def borrowed_from(self, owners: Sequence[Buffer]) -> Array:
+        """This stored array, keeping `owners` from being reused."""
+        return Array(self.shape, dataclasses.replace(self.load, buffers=(*self.load.buffers, *owners)))
+
+    @property
     def own_buffer(self) -> Buffer | None:
         """The buffer, if this array fills the start of an owned one in C order."""
         if not self.is_contiguous or self.load.offset != 0 or len(self.load.buffers) != 1:

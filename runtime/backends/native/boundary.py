@@ -72,7 +72,7 @@ def constant_array(cx: Workspace, data: np.ndarray[Any, Any]) -> Array:
     return read_ndarray(cx, cx.frame.object(data), ir.ArrayType(data.shape, data.dtype))
 
 
-def read_ndarray(cx: Workspace, ndarray: Value, type: ir.ArrayType) -> Array:
+def read_ndarray(cx: Workspace, ndarray: Value, type: ir.ArrayType, held_by: Buffer | None = None) -> Array:
     """Borrow an ndarray that is known to be C-ordered and of this type."""
     b = cx.b
     shape = [
@@ -83,6 +83,8 @@ def read_ndarray(cx: Workspace, ndarray: Value, type: ir.ArrayType) -> Array:
     ]
     buffer = Buffer(is_owned=False)
     array = Array.at(b.load(PTR, ndarray, objects.DATA), buffer, tuple(shape), type.dtype)
+    if held_by is not None:
+        array = array.borrowed_from([held_by])
     buffer.ndarray = array, ndarray
     return array
 

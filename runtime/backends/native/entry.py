@@ -121,11 +121,20 @@ def _bind_constants(cx: Lowering, program: ir.Program) -> None:
 
 def _pack_outputs(cx: Lowering, holders: Sequence[ir.Value]) -> Value:
     """Results are computed in heap blocks, which their ndarrays then take over."""
-    arrays = {holder: cx.claim(holder, on_heap=True) for holder in holders if cx.array(holder).shape}
+    made_by_numpy: dict[Value, ir.Value] = {}
+    for holder in holders:
+        array = cx.array(holder)
+        if array.ndarray is not None and array.load.buffers[-1].is_owned:
+            made_by_numpy.setdefault(array.ndarray, holder)
+    ready = {holder: ndarray for ndarray, holder in made_by_numpy.items()}
+    computed = [holder for holder in holders if cx.array(holder).shape and holder not in ready]
+    arrays = {holder: cx.claim(holder, on_heap=True) for holder in computed}
     cx.flush()
     outputs = boundary.new_tuple(cx, len(holders))
     for place, holder in enumerate(holders):
-        if holder in arrays:
+        if holder in ready:
+            item = objects.retain(cx.b, ready[holder])
+        elif holder in arrays:
             item = boundary.new_ndarray(cx, arrays[holder], is_writeable=True)
         else:
             item = boundary.new_scalar(cx, holder)

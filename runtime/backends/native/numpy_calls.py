@@ -10,9 +10,11 @@ import numpy as np
 from dy2st.runtime import ir
 from dy2st.runtime.backends.native import boundary
 from dy2st.runtime.backends.native.arrays import Array
+from dy2st.runtime.backends.native.boundary import to_array
 from dy2st.runtime.backends.native.facts import all_of
 from dy2st.runtime.backends.native.frame import note_position
 from dy2st.runtime.backends.native.llvm import PTR, Condition, Value
+from dy2st.runtime.backends.native.memory import is_tiny
 from dy2st.runtime.backends.native.sizes import evaluate
 from dy2st.runtime.backends.native.support import objects
 from dy2st.runtime.backends.native.workspace import Workspace
@@ -34,8 +36,10 @@ def _python_side(op: ir.Op) -> Callable[..., tuple[Any, ...]]:
             given = map(boundary.from_array, operands, operand_types) if takes_lists else operands
             results = kernel(*given, **attributes)
             if is_single:
-                return (boundary.to_array(results, result_types[0]),)
-            return tuple(boundary.to_array(*pair) for pair in zip(results, result_types, strict=True))
+                return (to_array(results, result_types[0]),)
+            if len(results) != len(result_types):
+                raise TypeError(f"expected {len(result_types)} results, got {len(results)}")
+            return tuple(map(to_array, results, result_types))
         except BaseException as error:
             note_position(error, position)
             raise
@@ -51,7 +55,7 @@ class NumpyCalls:
 
     def call(self, op: ir.Op) -> list[Array]:
         self.ops[op] = None
-        return self._call(op, None)
+        return self._call(op, [None] * len(op.results))
 
     def call_if(self, condition: Condition, op: ir.Op, results: Sequence[Array]) -> None:
         """For rare cases, such as a singular matrix: raise what NumPy raises, or overwrite `results`."""
@@ -63,7 +67,7 @@ class NumpyCalls:
         with cx.b.if_(condition, likely=False), cx.facts.scope():
             self._call(op, results)
 
-    def _call(self, op: ir.Op, targets: Sequence[Array] | None) -> list[Array]:
+    def _call(self, op: ir.Op, targets: Sequence[Array | None]) -> list[Array]:
         cx = self._cx
         b, frame = cx.b, cx.frame
         makers = [self._prepare(operand) for operand in op.operands]
@@ -78,8 +82,7 @@ class NumpyCalls:
         results = []
         for place, result in enumerate(op.results):
             item = objects.tuple_item(b, returned, place)
-            borrowed = boundary.read_ndarray(cx, item, boundary.stored_type(result.type))
-            results.append(self._keep(borrowed, None if targets is None else targets[place]))
+            results.append(self._keep(item, boundary.stored_type(result.type), targets[place]))
         objects.discard(b, returned)
         frame.held_tuple.set(b.const(PTR, 0))
         frame.charge(_CALL_WORK)
@@ -92,21 +95,26 @@ class NumpyCalls:
         if not array.shape:
             cx.evaluated(value)
             return lambda: boundary.new_scalar(cx, value)
-        if array.is_stored and (source := array.load.buffers[0].ndarray) is not None and source[0] == array:
-            return lambda: objects.retain(cx.b, source[1])
+        if (ndarray := array.ndarray) is not None:
+            return lambda: objects.retain(cx.b, ndarray)
         if array.own_buffer is None or array.own_buffer.slot is None:
             array = cx.copy(array, on_heap=True)
         return lambda: boundary.new_ndarray(cx, array, is_writeable=False)
 
-    def _keep(self, borrowed: Array, target: Array | None) -> Array:
+    def _keep(self, item: Value, type: ir.ArrayType, target: Array | None) -> Array:
+        """Take a result out of the tuple that the kernel returned."""
         cx = self._cx
+        if target is None and not (type.size is not None and is_tiny(type.size * type.dtype.itemsize)):
+            holder = cx.memory.free_slot(0)
+            cx.held.add(holder)
+            kept = cx.frame.checked(objects.keep_ndarray(cx.b, cx.memory.growing_slot(holder), item))
+            return boundary.read_ndarray(cx, kept, type, held_by=holder)
+        borrowed = boundary.read_ndarray(cx, item, type)
         if target is None and not borrowed.shape:
             return cx.in_register(borrowed)
-        if target is None:
-            target = cx.allocate(borrowed.shape, borrowed.dtype)
+        target = target or cx.allocate(borrowed.shape, borrowed.dtype)
         fits = all_of(map(cx.facts.equal, target.shape, borrowed.shape))
         cx.fail_unless(fits, lambda: TypeError("NumPy gave a result of another shape"))
-        cx.b.copy_bytes(
-            cx.address(target), borrowed.load.pointer, evaluate(cx.b, target.size * target.dtype.itemsize)
-        )
+        size = evaluate(cx.b, target.size * target.dtype.itemsize)
+        cx.b.copy_bytes(cx.address(target), borrowed.load.pointer, size)
         return target

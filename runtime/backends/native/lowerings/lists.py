@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native.arrays import Array, Buffer
 from dy2st.runtime.backends.native.boundary import is_ragged
@@ -107,9 +105,8 @@ def lower_get(cx: Lowering, op: ir.Op) -> Array:
     words, rank = _words(cx, packed), op.result.ndim
     record = b.offset(words, I64, b.load(I64, words, ragged.row(evaluate(b, position))))
     shape = tuple(cx.facts.unknown(b.load(I64, record, axis), 0, LARGEST_SIZE) for axis in range(rank))
-    # It lies in the list's buffer, but is only borrowed from there.
     item = Array.at(b.offset(record, I64, rank), Buffer(is_owned=False), shape, op.result.dtype)
-    return Array(shape, dataclasses.replace(item.load, buffers=item.load.buffers + packed.load.buffers))
+    return item.borrowed_from(packed.load.buffers)
 
 
 @lowers(ops.list_append)

@@ -72,6 +72,18 @@ def _in_pairs(combine: Combine, values: Sequence[Value], *, across_lanes: bool) 
     return functools.reduce(combine, set_aside, vector)
 
 
+def _padded(vector: Value, filler: Value) -> Value:
+    """`vector` with as many lanes as `filler`, which is a constant."""
+    count, wanted = vector.type.lanes, filler.type.lanes
+    if count == wanted:
+        return vector
+    assert filler.number is not None
+    b = vector.builder
+    return b.shuffle(
+        vector, b.const(vector.type, filler.number), [min(lane, count) for lane in range(wanted)]
+    )
+
+
 class Accumulator:
     """Holds one value, or the two parts of a complex sum."""
 
@@ -98,9 +110,10 @@ class Accumulator:
 
     def _given(self, point: Point) -> Sequence[Value]:
         parts = lanes.parts(lanes.splat(self.b, point.value(self._statement.value), point.lanes))
-        if (mask := point.mask) is None:
-            return parts
-        return [self.b.select(mask, *pair) for pair in zip(parts, self._identity, strict=True)]
+        pairs = zip(parts, self._identity, strict=True)
+        if (mask := point.mask) is not None:
+            return [self.b.select(mask, part, identity) for part, identity in pairs]
+        return [_padded(part, identity) for part, identity in pairs]
 
     def _combine(self, old: Value, new: Value) -> Value:
         """For an extreme, a new NaN is passed over."""
@@ -168,6 +181,7 @@ class _Place(Accumulator):
             wins &= old.eq(old)
         best.set(b.select(wins, new, old))
         place = point.position(statement.position, self._place.type.element)
+        place = _padded(b.splat(place, point.lanes), b.const(self._place.type, 0))
         self._place.set(b.select(wins, place, self._place.get()))
 
     def result(self, others: Sequence[Any] = (), *, across_lanes: bool = False) -> Lanes:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
 
-from dy2st.runtime.backends.native.arrays import Node
+from dy2st.runtime.backends.native.arrays import Load, Node
 from dy2st.runtime.backends.native.facts import all_of
+from dy2st.runtime.backends.native.kernels.elementwise import Lanes
 from dy2st.runtime.backends.native.llvm import Builder, Index
 from dy2st.runtime.backends.native.nests.folds import Accumulator, accumulator, is_rounded_sum
 from dy2st.runtime.backends.native.nests.plan import Plan, is_tiny, plan
@@ -19,7 +21,7 @@ from dy2st.runtime.backends.native.sizes import atoms_of, evaluate, interval, pr
 _UNROLLED, _UNROLLED_TINY = 64, 400
 _MOST_UNROLLED_TRIPS = 4
 # A longer body is written once, with a mask, where masks cost nothing.
-_LONG_BODY = 24
+_LONG_BODY, _MANY_STEPS = 24, 16
 # Independent accumulators that hide the latency of a fold.
 _CHAINS = 4
 _STRIP = 64
@@ -56,6 +58,7 @@ class _Loops:
         self._kept = [axis for axis in order if axis not in stage.folded]
         self._folded = [axis for axis in order if axis in stage.folded]
         self._strip: tuple[Index, Index] | None = None
+        self._preloaded: dict[tuple[Index, ...], dict[Node, Lanes]] = {}
         self._chains = self._count_chains()
         self._unrolled = self._choose_unrolled()
         self._blocked_axis, self._block_length = self._choose_blocks()
@@ -104,10 +107,37 @@ class _Loops:
     def write(self) -> None:
         if any(self.stage.shape[axis] == 0 for axis in self._kept):
             return
+        self._preload()
         for strip in self._strips():
             self._strip = strip
             for points in self._walk(self._kept, [Point(self.b)], self._folded, lambda: None):
                 self._write_folded_loops(points)
+
+    def _preload(self) -> None:
+        """Gather, once and before all loops, the few scattered vectors that only unrolled axes choose."""
+        order = self._kept + self._folded
+        inner = [axis for axis in order if axis in self._unrolled]
+        outer = [axis for axis in order if axis not in self._unrolled]
+        if not outer or self.plan.axis not in inner or self._blocked_axis in inner:
+            return
+        scattered = [
+            node
+            for node in self.stage.nodes
+            if isinstance(node, Load)
+            and self._is_invariant(node, outer)
+            and node.strides[self.plan.axis] not in (0, 1)
+        ]
+        if (
+            not scattered
+            or len(scattered) * math.prod(map(self._most_steps, inner)) > self.b.target.vector_registers // 2
+        ):
+            return
+        for points in self._walk(inner, [Point(self.b)], outer, lambda: None):
+            for point in points:
+                self._preloaded[self._unrolled_place(point)] = {node: point.value(node) for node in scattered}
+
+    def _unrolled_place(self, point: Point) -> tuple[Index, ...]:
+        return tuple(point.indices[axis] for axis in sorted(self._unrolled))
 
     def _strips(self) -> Iterator[tuple[Index, Index] | None]:
         """When transposing, go through the vector's axis in strips, so that each cache line is read once."""
@@ -126,9 +156,10 @@ class _Loops:
     def _write_folded_loops(self, points: list[Point]) -> None:
         b, folds, is_blocked = self.b, self.stage.folds, self._blocked_axis is not None
         count = self._chains if self._folds_lanes else len(points)
+        lanes = self.plan.lanes if self._folds_lanes else points[0].lanes
         length = interval(product([self.stage.shape[axis] for axis in self._folded]))[1]
         chains = [
-            [accumulator(b, s, self.plan.lanes, length=length, is_blocked=is_blocked) for s in folds]
+            [accumulator(b, s, lanes, length=length, is_blocked=is_blocked) for s in folds]
             for _ in range(count)
         ]
 
@@ -148,6 +179,8 @@ class _Loops:
                     point.store(statement.target, own.result())
 
     def _write_body(self, point: Point, accumulators: Iterator[Accumulator]) -> None:
+        if self._preloaded:
+            point.known.update(self._preloaded[self._unrolled_place(point)])
         for statement in self.stage.statements:
             if statement.fold:
                 own = next(accumulators)
@@ -182,44 +215,54 @@ class _Loops:
             spill()
 
     def _steps(self, axis: int, points: list[Point], start: Index, stop: Index) -> Iterator[list[Point]]:
-        b, unroll = self.b, axis in self._unrolled
-        if axis != self.plan.axis:
-            for index in b.range(start, stop, unroll=unroll):
-                yield [point.at(axis, index) for point in points]
+        if axis == self.plan.axis:
+            yield from self._vector_steps(axis, *points, start, stop)
             return
-        (point,), extent, size = points, self._extent(axis), self.stage.shape[axis]
+        for index in self.b.range(start, stop, unroll=axis in self._unrolled):
+            yield [point.at(axis, index) for point in points]
 
-        def vector(index: Index, count: Index | None = None) -> Point:
-            indices = {**point.indices, **{other: 0 for other, _ in self.plan.spread}, axis: index}
-            return replace(
-                point, indices=indices, spread=self.plan.spread, count=count, known=dict(point.known)
-            )
+    def _vector_steps(self, axis: int, outer: Point, start: Index, stop: Index) -> Iterator[list[Point]]:
+        """`start` is a multiple of every step taken here. `stop` is one too, or is the axis's end."""
+        b, unroll = self.b, axis in self._unrolled
+        extent, size, (_, *short) = self._extent(axis), self.stage.shape[axis], self.plan.spread
 
-        def whole_steps_end(step: int) -> Index:
+        def vector(index: Index, *, width: int = extent, count: Index | None = None) -> Point:
+            indices = {**outer.indices, **{other: 0 for other, _ in short}, axis: index}
+            return Point(b, indices, ((axis, width), *short), count, dict(outer.known))
+
+        def end_of_whole(step: int) -> Index:
             return stop if isinstance(size, int) and size % step == 0 else stop - _modulo(stop, step)
 
-        is_even = isinstance(size, int) and size % extent == 0
-        is_compact = not is_even and b.target.has_avx512 and not unroll
         if self._chains > 1:
-            end = whole_steps_end(extent * self._chains)
+            end = end_of_whole(extent * self._chains)
             for index in b.range(start, end, extent * self._chains, unroll=unroll):
                 yield [vector(index + chain * extent) for chain in range(self._chains)]
             if end is stop:
                 return
             start = end
-        if is_compact and (
-            self._chains > 1 or self.stage.instructions > _LONG_BODY or self._most_steps(axis) <= 2
-        ):
+        rest = size % extent if isinstance(size, int) else None
+        if rest != 0 and self._masks_every_step(axis):
             for index in b.range(start, stop, extent):
                 left = b.min(stop - index, extent)
-                yield [vector(index, None if left == extent else left)]
+                yield [vector(index, count=None if left == extent else left)]
             return
-        end = whole_steps_end(extent)
+        end = end_of_whole(extent)
         for index in b.range(start, end, extent, unroll=unroll):
             yield [vector(index)]
-        if not is_even:
-            with b.if_(end < stop):
-                yield [vector(end, size % extent if isinstance(size, int) else stop - end)]
+        if rest != 0:
+            has_rest = end < stop
+            with nullcontext() if has_rest is True else b.if_(has_rest):
+                # A narrower vector, unlike a masked one, never stalls the loads that follow its store.
+                yield [vector(end, count=stop - end) if rest is None else vector(end, width=rest)]
+
+    def _masks_every_step(self, axis: int) -> bool:
+        """Then the body is written once, with no copy for the last few elements."""
+        if not self.b.target.has_avx512 or axis in self._unrolled:
+            return False
+        is_long = self.stage.instructions > _LONG_BODY
+        if isinstance(self.stage.shape[axis], int):
+            return is_long and self._most_steps(axis) > _MANY_STEPS
+        return is_long or self._chains > 1 or self._most_steps(axis) <= 2
 
     def _hoist(self, points: Sequence[Point], loops: Sequence[int]) -> None:
         """Evaluate what these loops do not change. LLVM cannot tell that the stores leave it alone."""

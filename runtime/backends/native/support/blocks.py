@@ -1,6 +1,7 @@
 """The allocator. Freed blocks are kept for reuse, up to a limit, since fresh pages are slow to touch.
 
-A slot is two words: a block or null, and its capacity. Every routine needs the GIL.
+A slot is two words: a block or null, and its capacity; or else a Python object, and `HOLDS_OBJECT`.
+Every routine needs the GIL.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from dy2st.runtime.backends.native.support.library import CORE, immortal
 
 ALIGNMENT = 64
 SLOT_WORDS = 2
+HOLDS_OBJECT = -1
 # The words just before a block.
 _CAPACITY, _SIZE_CLASS, _NEXT_FREE, _OWNERS = -1, -2, -3, -4
 _SIZE_CLASSES = 4 * 64
@@ -111,7 +113,10 @@ def fill_slot(b: Builder, slot: Value, block: Value) -> None:
 def release_slots(b: Builder, slots: Value, count: Value) -> None:
     for number in b.range(0, count):
         slot = b.offset(slots, I64, number * SLOT_WORDS)
-        drop_block(b, b.load(PTR, slot))
+        with b.if_(b.load(I64, slot, 1).eq(HOLDS_OBJECT)):
+            b.call_external("Py_DecRef", None, b.load(PTR, slot))
+        with b.else_():
+            drop_block(b, b.load(PTR, slot))
         empty_slot(b, slot)
 
 

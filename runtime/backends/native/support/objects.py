@@ -14,13 +14,18 @@ from dy2st.runtime.backends.native.support.library import CORE, immortal
 
 # Positions in words. Every object begins with a count of references and its type.
 HEADER_WORDS = 2
-_TYPE = 1
+_REFERENCES, _TYPE = 0, 1
 _TUPLE_ITEMS = tuple.__basicsize__ // 8
 # PyArrayObject_fields, from NumPy's ndarraytypes.h. The rank and the flags are C ints.
 DATA, RANK, DIMENSIONS, DESCRIPTOR, FLAGS, _HANDLER = 2, 3, 4, 7, 8, 11
 C_CONTIGUOUS, _OWNS_DATA, ALIGNED, WRITEABLE = 0x1, 0x4, 0x100, 0x400
 # Places in NumPy's table of functions, from __multiarray_api.h.
-_NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
+_NUMPY_FUNCTIONS = {
+    "PyArray_Scalar": 60,
+    "PyArray_NewCopy": 85,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+}
 
 _NANOSECONDS_BETWEEN_TURNS = 20_000_000
 
@@ -100,6 +105,20 @@ def wrap_block(
         b.store(retain(b, handler), array, _HANDLER)
         blocks.add_owners(b, block, 1)
     return array
+
+
+@CORE.routine(PTR, PTR, PTR)
+def keep_ndarray(b: Builder, slot: Value, array: Value) -> Value:
+    """Hold an item of a tuple in `slot`; a copy of it, if anything else can reach its memory. Null on errors."""
+    wanted = _OWNS_DATA | WRITEABLE
+    is_alone = b.load(I32, array, _REFERENCES).eq(1) & (int_field(b, array, FLAGS) & wanted).eq(wanted)
+    blocks.release_slots(b, slot, 1)
+    with b.if_(is_alone):
+        b.store(retain(b, array), slot)
+    with b.else_():
+        b.store(call_numpy(b, "PyArray_NewCopy", PTR, array, b.const(I32, 0)), slot)
+    b.store(b.const(I64, blocks.HOLDS_OBJECT), slot, 1)
+    return b.load(PTR, slot)
 
 
 @CORE.routine(None, PTR, PTR, I64)
