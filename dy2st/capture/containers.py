@@ -88,7 +88,8 @@ def contents_with_gaps(container: Any) -> Any:
 def require_unfrozen(holder: Any) -> None:
     if id(holder) in current().frozen:
         refuse(
-            f"a {type(holder).__name__} is changed while it is an item of a list that depends on the data",
+            f"a {type(holder).__name__} is changed while it is an item of a list that depends on the data, "
+            "or after a path that depends on the data has given it two names",
             "Keep nested data in an array, or replace the whole item.",
         )
 

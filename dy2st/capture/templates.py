@@ -6,7 +6,7 @@ template then takes each value apart into IR values (`slots.flatten`) and puts t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from types import MethodType
@@ -249,14 +249,17 @@ class Meeting:
     # Arrays that the scope can see pass by reference, whatever the site.
     keeps_references: bool = False
     _fresh: set[int] = field(default_factory=set)
+    _enclosing: list[int] = field(default_factory=list)
 
     def items(self) -> Meeting:
         return Meeting(self.site, current().recording.root, {}, for_items=True)
 
-    def describe_all(self, values: Iterable[Any]) -> list[Template]:
+    def describe_all(self, values: Sequence[Any]) -> list[Template]:
         """Describe the values that one path leaves."""
-        self._fresh = set()
-        return [self.describe(value) for value in values]
+        self._fresh, frozen = set(), len(current().frozen)
+        templates = [self.describe(value) for value in values]
+        # An object may have been frozen after its first name was described.
+        return templates if len(current().frozen) == frozen else self.describe_all(values)
 
     def describe(self, value: Any) -> Template:
         if value is NO_VALUE:
@@ -276,16 +279,14 @@ class Meeting:
             # A closure, say, keeps the very objects that another name would get copies of.
             for holder in wrapped_holders(value):
                 if id(holder) not in self.holders:
-                    self._name_once(holder)
+                    self._note_name(holder)
             return Known(value)
         return self.opened(value)
 
-    def _name_once(self, holder: Any) -> None:
-        if id(holder) in self._fresh:
-            cause = (
-                f"a {type(holder).__name__} that was made on a data-dependent path has two names afterwards"
-            )
-            refuse(cause, "Make it before the branch or loop, or give each name its own copy.")
+    def _note_name(self, holder: Any) -> None:
+        """Each name of a new object gets a copy of it, which is sound for as long as none of them changes."""
+        if self.for_items or id(holder) in self._fresh:
+            current().frozen[id(holder)] = holder
         self._fresh.add(id(holder))
 
     def _sees(self, value: Any) -> bool:
@@ -334,11 +335,14 @@ class Meeting:
         if parts is None:
             return Known(value)
         if is_mutable(value):
-            self._name_once(value)
-            if self.for_items:
-                current().frozen[id(value)] = value
+            self._note_name(value)
         is_frozen = is_mutable(value) and id(value) in current().frozen
-        return Node(parts[0], parts[1], tuple(map(self.describe, parts[2])), is_frozen)
+        if id(value) in self._enclosing:
+            refuse(f"a {kind.__name__} that depends on the data contains itself", SIMPLIFY_IT)
+        self._enclosing.append(id(value))
+        described = tuple(map(self.describe, parts[2]))
+        self._enclosing.pop()
+        return Node(parts[0], parts[1], described, is_frozen)
 
     def join(self, a: Template, b: Template) -> Template:
         if a == b or type(b) is Unread:

@@ -174,6 +174,25 @@ def loop_tests_which_array_a_swapped_name_holds(x, y):
     return b
 
 
+@case()
+def record_made_in_a_loop_has_two_names(x, k):
+    history, best = [], None
+    for i in range(k[0] + 2):
+        record = {"step": i, "value": x[i % 4]}
+        history.append(record)
+        if best is None or record["value"] > best["value"]:
+            best = record
+    return history, best
+
+
+def list_with_two_names_is_changed(x):
+    a, b = [], []
+    if x[0] > 0:
+        a = b = [x[1]]
+    a.append(1.0)
+    return b
+
+
 def method_and_its_list_are_made_in_a_branch(x):
     items = [1.0]
     add = items.append
@@ -213,6 +232,7 @@ def items_of_a_list_keep_their_identity(k):
         item_changes_on_the_path_that_does_not_append,
         item_changes_after_a_branch_has_picked_it,
         method_and_its_list_are_made_in_a_branch,
+        list_with_two_names_is_changed,
     ],
 )
 def test_an_object_that_is_passed_by_value_is_never_seen_to_be_a_copy(function):
