@@ -81,6 +81,10 @@ def _stepping(
     first = ends[0] if start is None else _clamped(cx, start, size, lowest)
     last = ends[1] if stop is None else _clamped(cx, stop, size, lowest)
     distance, stride = facts.maximum((last - first) * sign, 0), facts.maximum(step * sign, 1)
+    if start is not None and stop is not None and facts.proves(start) and facts.proves(stop):
+        most = (stop - start) * sign
+        if isinstance(most, int):  # a window, which the end of the axis can only shorten
+            facts.assume(max(most, 0) - distance)
     return first, floor_quotient(cx, distance + stride - 1, stride)
 
 

@@ -30,7 +30,7 @@ _BLOCK_STEPS = {4: 64, 8: 512}
 
 
 def write_stage(b: Builder, stage: Stage) -> None:
-    """Where a size of 1 might be broadcast at run time, a plain version of the loops covers that."""
+    """Where a size of 1 might be broadcast at run time, a second, shorter version of the loops covers that."""
     strides = [stride for leaf in stage.leaves for stride in leaf.strides]
     stretches = dict.fromkeys(atom for stride in strides for atom in atoms_of(stride) if atom.is_stretch)
     if not stretches:
@@ -40,7 +40,9 @@ def write_stage(b: Builder, stage: Stage) -> None:
     with b.if_(all_of(atom.value.eq(1) for atom in stretches), likely=True):
         write_stage(b, usual_case(stage))
     with b.else_():
-        _Loops(b, stage, Plan()).write()
+        _Loops(
+            b, stage, Plan() if stage.is_sequential else plan(usual_case(stage), b.target), is_rare=True
+        ).write()
 
 
 def usual_case(stage: Stage) -> Stage:
@@ -50,8 +52,9 @@ def usual_case(stage: Stage) -> Stage:
 
 
 class _Loops:
-    def __init__(self, b: Builder, stage: Stage, chosen: Plan) -> None:
+    def __init__(self, b: Builder, stage: Stage, chosen: Plan, *, is_rare: bool = False) -> None:
         self.b, self.stage, self.plan = b, stage, chosen
+        self._is_long = is_rare or stage.instructions > _LONG_BODY
         self._folds_lanes = chosen.axis in stage.folded
         spread = [axis for axis, _ in chosen.spread]
         order = [axis for axis in range(len(stage.shape)) if axis not in spread] + spread[:1]
@@ -71,7 +74,7 @@ class _Loops:
 
     def _count_chains(self) -> int:
         stage, axis = self.stage, self.plan.axis
-        if axis is None or not stage.folded or stage.instructions > _LONG_BODY:
+        if axis is None or not stage.folded or self._is_long:
             return 1
         has_registers = len(stage.folds) * _CHAINS * 4 <= self.b.target.vector_registers
         chains = _CHAINS if has_registers and stage.instructions <= _LONG_BODY // 2 else 2
@@ -259,10 +262,9 @@ class _Loops:
         """Then the body is written once, with no copy for the last few elements."""
         if not self.b.target.has_avx512 or axis in self._unrolled:
             return False
-        is_long = self.stage.instructions > _LONG_BODY
         if isinstance(self.stage.shape[axis], int):
-            return is_long and self._most_steps(axis) > _MANY_STEPS
-        return is_long or self._chains > 1 or self._most_steps(axis) <= 2
+            return self._is_long and self._most_steps(axis) > _MANY_STEPS
+        return self._is_long or self._chains > 1 or self._most_steps(axis) <= 2
 
     def _hoist(self, points: Sequence[Point], loops: Sequence[int]) -> None:
         """Evaluate what these loops do not change. LLVM cannot tell that the stores leave it alone."""

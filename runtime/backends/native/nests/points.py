@@ -12,7 +12,7 @@ from dy2st.runtime.backends.native.kernels import lanes
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes, lower_elementwise
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 from dy2st.runtime.backends.native.nests.plan import is_dense, lane_offsets
-from dy2st.runtime.backends.native.sizes import evaluate
+from dy2st.runtime.backends.native.sizes import Size, evaluate, interval
 
 
 def _already_checked(condition: Value, error: Exception) -> None:
@@ -119,6 +119,9 @@ class Point:
                 return lanes.load_lanes(b, dtype, self.lanes, load.pointer, start, self.mask)
             if offsets is not None and is_dense(offsets):
                 return self._load_span(load, start, offsets)
+            stride = load.strides[self.spread[0][0]]
+            if len(self.spread) == 1 and interval(stride) == (0, 1):
+                return self._load_maybe_stretched(load, start, stride)
             if not isinstance(self.count, Value):  # separate loads are quicker than a gather instruction
                 items = [
                     lanes.load_lanes(b, dtype, 1, load.pointer, i) for i in self._lane_indices(load, start)
@@ -126,6 +129,14 @@ class Point:
                 items += items[-1:] * (self.lanes - len(items))
                 return lanes.from_parts(*map(b.pack, zip(*map(lanes.parts, items), strict=True)))
         return lanes.load_lanes(b, dtype, self.lanes, load.pointer, start + self._lane_steps(load), self.mask)
+
+    def _load_maybe_stretched(self, load: Load, start: Index, stride: Size) -> Lanes:
+        """`stride` is 1 or 0."""
+        b, dtype = self.b, carrier(load.dtype)
+        is_whole = b.coerce(evaluate(b, stride), I64).ne(0)
+        mask = b.splat(is_whole, self.lanes) if (inside := self.mask) is None else inside & is_whole
+        whole = lanes.load_lanes(b, dtype, self.lanes, load.pointer, start, mask)
+        return lanes.select(b, is_whole, whole, lanes.load_lanes(b, dtype, 1, load.pointer, start))
 
     def _load_span(self, load: Load, start: Index, offsets: list[int]) -> Lanes:
         """Load all that lies between the lanes' elements, and pick those."""
