@@ -20,7 +20,7 @@ from dy2st.runtime.autograd.mode import enable_grad
 from dy2st.runtime.io.nests import Either, Nest, Slot, leaves, map_leaves
 from dy2st.runtime.ir import ListType, Position, Program, Value, constant
 from dy2st.runtime.tensor import Tensor
-from dy2st.runtime.tracing import LoopScope, TracedArray, TracedNumber, current_scope, value_of
+from dy2st.runtime.tracing import LoopScope, TracedArray, TracedNumber, current_scope, emit_if, value_of
 
 # The size that an open axis has in the example arguments. The trace never sees it.
 _EXAMPLE_SIZE = 2
@@ -104,10 +104,9 @@ class _Results:
             possible = current().facts.possible(value)
             if len(possible) == 1:
                 return self.describe(value.alternatives[possible[0]])
-            alternatives = [
-                value.alternatives[k if k in possible else possible[0]] for k in range(max(possible) + 1)
-            ]
-            return Either(self.output(value.tag), tuple(map(self.describe, alternatives)))
+            forms = {position: self._alternative(value, position) for position in possible}
+            alternatives = (forms.get(position, forms[possible[0]]) for position in range(max(possible) + 1))
+            return Either(self.output(value.tag), tuple(alternatives))
         if kind := _kind(value):
             return Slot(self.output(_contents(value)), kind)
         if isinstance(value, tuple):
@@ -120,6 +119,17 @@ class _Results:
             refuse(f"a file cannot hold a result of type {python_type(value).__name__}", _RETURN_PLAIN_DATA)
         items = containers.contents(value)
         return self._run(run) if (run := run_of(items)) else list(map(self.describe, items))
+
+    def _alternative(self, choice: Choice, position: int) -> Nest:
+        """In a branch of its own, since taking a view that another path never took could raise."""
+        scope, first = current_scope(), len(self.outputs)
+        with scope.child().entered() as chosen:
+            nest = self.describe(choice.alternatives[position])
+        if chosen.block.ops:
+            test = scope.emit(ops.equal, [choice.tag, constant(position, np.int64)]).result
+            pairs = [(value, None) for value in self.outputs[first:]]
+            self.outputs[first:] = emit_if(test, chosen, scope.child(), pairs)
+        return nest
 
     def _run(self, run: Run) -> Slot:
         """Its items may be views, or have more parts than their contents, so a loop collects those."""

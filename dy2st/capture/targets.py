@@ -213,6 +213,13 @@ def _graph(exported: Exported, arguments: dict[str, Nest], state: _State) -> Gra
     return Graph(program, tuple(arguments.values()), exported.results, names)
 
 
+def _blames_the_kind(error: Exception) -> bool:
+    """Whether the function may have failed only because it wants Tensors and got arrays, or the reverse."""
+    if isinstance(error, ConversionError):
+        return "`stop_gradient`" in str(error)
+    return isinstance(error, AttributeError) or "Tensor" in str(error)
+
+
 def capture_model(
     function: Any, input_spec: Any, *, with_training: bool, saved: Model | None = None
 ) -> Model:
@@ -222,17 +229,13 @@ def capture_model(
     """
     target = _Target(function, saved)
     state = _State(target.layer)
-    errors: list[Exception] = []
-    for call in target.calls(input_spec):
-        try:
-            modes = [target.export(call, training) for training in (False, True)[: 1 + with_training]]
-            break
-        except Exception as error:
-            errors.append(error)
-    else:
-        # Arrays lack the methods of Tensors, which says nothing of what is really wrong.
-        raise next(
-            (error for error in errors if not isinstance(error, AttributeError | TypeError)), errors[0]
-        )
+    first, *others = target.calls(input_spec)
+    wanted = (False, True)[: 1 + with_training]
+    try:
+        modes = [target.export(first, training) for training in wanted]
+    except (AttributeError, TypeError, ConversionError) as error:
+        if not others or not _blames_the_kind(error):
+            raise
+        modes = [target.export(others[0], training) for training in wanted]
     graphs = [_graph(exported, target.arguments(exported), state) for exported in modes]
     return Model(tuple(target.arguments(modes[0])), graphs[0], graphs[-1], state.stored, target.training)

@@ -91,6 +91,24 @@ def test_results_are_tensors_if_the_arguments_are(path):
     assert type(saved(path, lambda x: x.detach() * 2, VECTOR)(np.zeros(2))) is rt.Tensor
 
 
+def test_an_error_on_arrays_is_no_reason_to_save_what_tensors_would_do(path):
+    def picky(x):
+        if isinstance(x, np.ndarray):
+            raise KeyError("no arrays")
+        return x
+
+    with pytest.raises(KeyError):
+        dy2st.save(picky, path, [VECTOR])
+
+
+def test_a_function_that_takes_a_gradient(path):
+    def slope(x):
+        x.stop_gradient = False
+        return rt.grad((x**3).sum(), x)[0]
+
+    assert saved(path, slope, VECTOR)([1.0, 2.0]).tolist() == [3, 12]
+
+
 def depends_on_the_data(x):
     total, best, kept = 0.0, None, []
     for value in x:
@@ -107,6 +125,18 @@ def test_the_data_may_decide_types_and_lengths(path, x):
     loaded = saved(path, lambda x: depends_on_the_data(x)[:2], VECTOR)
     static = dy2st.to_static(lambda x: loaded(x), full_graph=True, backend="numpy")
     assert_same(static(x), depends_on_the_data(x)[:2])
+
+
+def test_a_view_is_taken_only_on_the_path_that_returns_it(path):
+    def first_pair(x):
+        x += 1
+        for _ in range(3):
+            if x[0] > 5:
+                return x.reshape(2)
+        return None
+
+    loaded = saved(path, first_pair, VECTOR)
+    assert loaded(np.zeros(3)) is None and loaded(np.full(2, 6.0)).tolist() == [7, 7]
 
 
 def test_onnx_merges_numbers_and_refuses_other_choices(path):
