@@ -17,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tests.generator.comparison import BACKENDS, Verdict, judge
 from tests.generator.grammar import FEATURES
 from tests.generator.programs import write_program
+from tests.generator.shipping import judge_shipped
 from tests.generator.shrinking import shrink
 
 
@@ -29,13 +30,24 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--features", nargs="+", choices=FEATURES, help="draw from only these")
     parser.add_argument("--shrink", type=int, default=1, help="how many programs to show for each cause")
     parser.add_argument("--refusals", action="store_true", help="show refused programs too")
+    parser.add_argument("--shipped", action="store_true", help="compare after save, load and ONNX export")
     return parser.parse_args()
 
 
-def show(seed: int, source: str, verdict: Verdict, backends: list[str]) -> None:
+def judged(source: str, backends: list[str], seed: int, options: argparse.Namespace) -> Verdict:
+    if not options.shipped:
+        return judge(source, backends)
+    with tempfile.TemporaryDirectory() as folder:
+        return judge_shipped(source, Path(folder), seed % 2, backends)
+
+
+def show(seed: int, source: str, verdict: Verdict, backends: list[str], options: argparse.Namespace) -> None:
     backends = [name for name in backends if verdict.cause.startswith(name)] or backends
-    small = shrink(source, lambda candidate: judge(candidate, backends)[:2] == verdict[:2])
-    print(f"--- seed {seed}: {verdict.kind}\n{judge(small, backends).details}\n{small}", flush=True)
+    small = shrink(source, lambda candidate: judged(candidate, backends, seed, options)[:2] == verdict[:2])
+    print(
+        f"--- seed {seed}: {verdict.kind}\n{judged(small, backends, seed, options).details}\n{small}",
+        flush=True,
+    )
 
 
 def fuzz(options: argparse.Namespace) -> Counter[Verdict]:
@@ -43,12 +55,12 @@ def fuzz(options: argparse.Namespace) -> Counter[Verdict]:
     causes: Counter[Verdict] = Counter()
     for seed in range(options.seed, options.seed + options.programs):
         source = write_program(random.Random(seed), options.statements, options.features or FEATURES)
-        verdict = judge(source, backends)
+        verdict = judged(source, backends, seed, options)
         cause = verdict._replace(details="")
         causes[cause] += 1
         is_shown = verdict.is_failure or (options.refusals and verdict.kind == "refused")
         if is_shown and causes[cause] <= options.shrink:
-            show(seed, source, verdict, backends)
+            show(seed, source, verdict, backends, options)
         elif verdict.is_failure:
             print(f"--- seed {seed}: {verdict.kind}: {verdict.cause}", flush=True)
     return causes

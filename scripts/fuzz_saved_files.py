@@ -6,6 +6,7 @@ Mutation number k uses the seed S + k, so `--seed` with `--mutations 1` repeats 
 
 import argparse
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -64,6 +65,7 @@ def main() -> int:
     parser.add_argument("--backend", choices=("native", "numpy"), default="native")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["DY2ST_CACHE_DIR"] = folder  # Spare the user's cache of compiled code.
         seeds = range(options.seed, options.seed + options.mutations)
         counts = outcomes(write_originals(Path(folder)), seeds, options.backend)
     for outcome, count in sorted(counts.items()):
