@@ -52,6 +52,10 @@ def _shortcut(primitive: Primitive, name: str) -> Callable[[Tensor, Any], Any]:
     return operator
 
 
+def _method(primitive: Primitive) -> Callable[[Tensor], Any]:
+    return lambda self: primitive(self)
+
+
 class Tensor(ArrayMethods, ops.Wrapper):
     """Acts as an ndarray does, and has a gradient. Make one with `to_tensor`.
 
@@ -171,6 +175,12 @@ class Tensor(ArrayMethods, ops.Wrapper):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
+
+    def __trunc__(self) -> int:
+        return int(self)
+
     def __index__(self) -> int:
         index: int = self._contents().__index__()
         return index
@@ -216,6 +226,17 @@ class Tensor(ArrayMethods, ops.Wrapper):
         """A copy that gradients flow through."""
         copied: Tensor = ops.copy(self)
         return copied
+
+    # Methods that ndarray lacks, and that code written for other frameworks calls.
+    abs, exp, log = map(_method, (ops.absolute, ops.exp, ops.log))
+    sqrt, square, tanh = map(_method, (ops.sqrt, ops.square, ops.tanh))
+    cast, matmul, pow = ArrayMethods.astype, __matmul__, ArrayMethods.__pow__
+
+    def numel(self) -> Any:
+        return self.size
+
+    def unsqueeze(self, axis: Any) -> Any:
+        return dispatch.apply(np.expand_dims, (self, axis), {})
 
     @property
     def stop_gradient(self) -> bool:
@@ -320,7 +341,9 @@ class Tensor(ArrayMethods, ops.Wrapper):
         return twin
 
     def __format__(self, spec: str) -> str:
-        return format(self._contents(), spec) if spec else str(self)
+        if not spec:
+            return str(self)
+        return format(self._contents().reshape(()) if self.size == 1 else self._contents(), spec)
 
     def __repr__(self) -> str:
         if isinstance(self._data, Traced):

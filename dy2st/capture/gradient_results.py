@@ -214,7 +214,7 @@ class TensorResults:
             refuse(errors.BYPASSED, "Register the hook where the Tensor is made.")
         problem = Problem(program, sources, outputs, watchers, self.released, self._inner_anchors())
         of_tensors = {record.array.storage.initial for record in self.session.outside.values()}
-        unwatched = {k for k, value in enumerate(program.inputs) if value.ndim and value not in of_tensors}
+        unwatched = {k for k, value in enumerate(program.inputs) if value not in of_tensors}
         gradient = CompiledGradient(problem, backend, unwatched)
         nodes = "".join(f"{self._source_node(record)}, " for record in records)
         runner = self.constant(_runner(gradient.run, keys, lists))

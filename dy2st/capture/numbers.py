@@ -88,6 +88,7 @@ index = _modelled(operator.index, _traced_index, "__index__")
 
 
 def _round(value: Any, ndigits: Any = None) -> Any:
+    value = value.item() if is_tensor(value) else value
     if python_type(value) is np.ndarray or python_type(value) in (complex, np.bool_):
         native(round, stand_in(value))
     if ndigits is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,13 +17,25 @@ from dy2st.runtime.autograd.building import inline, is_list, item_type
 from dy2st.runtime.autograd.cotangents import narrowed
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
-from dy2st.runtime.autograd.splitting import Problem, Split, drop_effects, replay, specialized, written_inputs
+from dy2st.runtime.autograd.splitting import (
+    Problem,
+    Split,
+    drop_effects,
+    read_in_part,
+    replay,
+    specialized,
+    written_inputs,
+)
 from dy2st.runtime.autograd.tape import Node, PartialResult, Parts, Result, attached
 from dy2st.runtime.backends import Executable, compile_program
 from dy2st.runtime.ir import Program, join
+from dy2st.runtime.numpy.nests import leaves
 from dy2st.runtime.ops import Array, NotTraceable, recorder
 from dy2st.runtime.tensor import Tensor, from_node
 from dy2st.runtime.tracing import value_of, wrap
+
+# An ndarray of which the program reads only parts is not copied for a second-order pass beyond this size.
+_MOST_SPARE_BYTES = 1 << 16
 
 
 def _laid_out(array: Array) -> Array:
@@ -52,10 +65,15 @@ class CompiledGradient:
     def __init__(self, problem: Problem, backend: str, unwatched: Collection[int] = ()) -> None:
         """`unwatched` inputs are plain ndarrays. No write to them is noticed, so they are saved as copies."""
         self.problem, self.backend = problem, backend
-        self.split = split = Split(problem)
+        self._tables = read_in_part(problem.program).intersection(unwatched)
+        self.split = split = Split(problem, self._tables)
         self.forward = compile_program(split.forward, backend)
         self._count = len(problem.program.outputs)
         self._copied = [*split.written, *(k for k in split.kept if k in unwatched)] if split.reached else []
+        # Only a second-order pass reads these, to compute the residuals again.
+        self._spare: list[int] = []
+        if split.reached and len(split.forward.outputs) > self._count:
+            self._spare = [k for k in unwatched if k not in self._copied]
         self._backward: dict[tuple[Any, ...], Callable[..., Any]] = {}
         # The outputs that feed others come first, each before those computed from it.
         self._order = [*split.inner, *(k for k in split.outputs if k not in split.inner)]
@@ -68,6 +86,11 @@ class CompiledGradient:
         results = self.forward.run(*inputs)
         if results is NotImplemented:
             return results, {}
+        for position in self._spare:
+            array = inputs[position]
+            if type(array) is np.ndarray:
+                is_too_large = position in self._tables and array.nbytes > _MOST_SPARE_BYTES
+                before[position] = None if is_too_large else array.copy()
         flags = dict(zip(split.doubtful, results[count:], strict=False)) if split.doubtful else {}
         shapes = {position: _shape_of(results[position]) for position in split.outputs}
         call = _Call(sources, self, before, results[count + len(split.doubtful) :], shapes)
@@ -83,6 +106,9 @@ class CompiledGradient:
                 nodes[position] = kind(node, position)
                 if position in split.inner:
                     node = _Tap(node, nodes[position], call)
+        for position in split.read_again:
+            found = nodes.get(position)
+            call.read_again += [weakref.ref(x) for x in (found if type(found) is list else [found]) if x]
         return results[:count], nodes
 
     def seeds(self, grads: Parts, shapes: dict[int, Any], convert: Callable[[Any], Any]) -> list[Any]:
@@ -160,7 +186,7 @@ def _if_present(grad: Any, present: Any) -> Any:
 
 
 class _Call(_Shared):
-    __slots__ = ("gradient", "inputs", "residuals", "shapes")
+    __slots__ = ("gradient", "inputs", "read_again", "residuals", "shapes")
 
     def __init__(
         self,
@@ -172,6 +198,8 @@ class _Call(_Shared):
     ) -> None:
         super().__init__(sources)
         self.gradient, self.inputs, self.residuals, self.shapes = gradient, inputs, residuals, shapes
+        # The nodes of the outputs that the gradient is computed from.
+        self.read_again: list[weakref.ref[Result]] = []
 
     def _unchanged(self, inputs: Sequence[Array]) -> list[Array]:
         for array in inputs if writes.latest > self.time else ():
@@ -185,10 +213,15 @@ class _Call(_Shared):
         if not create_graph:
             saved = [*self._unchanged([self.inputs[k] for k in split.kept]), *self.residuals]
             return gradient.backward(saved, gradient.seeds(grads, self.shapes, _laid_out), whole, tap)
+        if any(array is None for array in self.inputs):
+            raise GradientError(errors.SECOND_ORDER_ARRAY)
         inputs = self._unchanged(self.inputs)
         for position, source in zip(gradient.problem.inputs, self.sources or (), strict=True):
             inputs[position] = _attached(inputs[position], source)
         results = gradient.second_order(*inputs, *gradient.seeds(grads, self.shapes, lambda x: x), *whole)
+        outputs = [node for reference in self.read_again if (node := reference())]
+        for result in leaves(results) if outputs else ():
+            result._node = result._node and _Bypass([result._node, *outputs])
         start = 0 if tap is None else 2 * (len(split.reached) + split.inner.index(tap))
         return results[start:]
 
@@ -196,6 +229,18 @@ class _Call(_Shared):
         results, reached = self.gradients(grad, None, create_graph), self.gradient.split.reached
         found = {source: _if_present(results[2 * k], results[2 * k + 1]) for k, source in enumerate(reached)}
         return [found.get(position) for position in positions]
+
+
+class _Bypass(Node):
+    """Marks a gradient from a second run, which goes round the first run's results: the later sources."""
+
+    __slots__ = ()
+
+    def pull_back(self, grad: Any, positions: list[int], create_graph: bool) -> Sequence[Any]:
+        for output in (self.sources or ())[1:]:
+            if isinstance(output, Result) and (output.hooks or output.is_target):
+                raise GradientError(errors.SECOND_ORDER_RESULT)
+        return [None if position else grad for position in positions]
 
 
 class _Tap(_Shared):

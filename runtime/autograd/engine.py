@@ -234,11 +234,11 @@ def gradients(
     targets = [node for node in (x._current_node() for x in inputs) if node is not None]
     if len(targets) < len(inputs):
         raise GradientError(errors.STOPPED_INPUT)
-    for node in targets:
-        if isinstance(node, PartialResult):
-            raise GradientError(errors.PARTIAL)
-        if isinstance(node, Result):
-            node.is_target = True
+    if any(isinstance(node, PartialResult) for node in targets):
+        raise GradientError(errors.PARTIAL)
+    results = [node for node in targets if isinstance(node, Result) and not node.is_target]
+    for result in results:
+        result.is_target = True
     roots = [(output._current_node(), seed) for output, seed in zip(outputs, seeds, strict=True)]
     sweep = _Pass(create_graph, retain_graph)
     token = grad_enabled.set(create_graph)
@@ -250,4 +250,6 @@ def gradients(
                 found[node] = sweep.hooked(node, grad)
         return [sweep.owned(found[node]) if node in found else None for node in targets]
     finally:
+        for result in results:
+            result.is_target = False
         grad_enabled.reset(token)

@@ -31,3 +31,16 @@ PARTIAL = (
     "so its whole gradient is never formed. Register the hook, or call grad(), inside the function, "
     "where the Tensor is made."
 )
+_NO_SECOND_ORDER = "the gradient of this static function cannot be differentiated again"
+_GRAD_INSIDE = "Call grad(..., create_graph=True) inside the function, or leave the function unconverted."
+SECOND_ORDER_HOOK = f"{_NO_SECOND_ORDER}: it registers a hook. {_GRAD_INSIDE}"
+SECOND_ORDER_RULE = (
+    f"{_NO_SECOND_ORDER}: it has a custom gradient that is not linear in the gradient it gets. {_GRAD_INSIDE}"
+)
+SECOND_ORDER_RESULT = (
+    f"{_NO_SECOND_ORDER} while one of its results has a hook or is an input of grad(). {_GRAD_INSIDE}"
+)
+SECOND_ORDER_ARRAY = (
+    f"{_NO_SECOND_ORDER}: it reads part of a large ndarray, which may have been changed since. "
+    "Give it that array as a Tensor."
+)

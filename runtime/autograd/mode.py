@@ -1,7 +1,11 @@
 """The switch that says whether operations are recorded for differentiation."""
 
+from collections.abc import Callable
 from contextlib import ContextDecorator
 from contextvars import ContextVar
+from typing import Any, TypeVar, overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 # What the switch was set to outside each `with` block that is open in this thread or task.
@@ -24,9 +28,14 @@ class set_grad_enabled(ContextDecorator):
         _outer_modes.set(modes[:-1])
 
 
-def no_grad() -> set_grad_enabled:
+@overload
+def no_grad() -> set_grad_enabled: ...
+@overload
+def no_grad(function: Function, /) -> Function: ...
+def no_grad(function: Any = None, /) -> Any:
     """Results computed inside need no gradient, and parameters may be changed in place."""
-    return set_grad_enabled(False)
+    switch = set_grad_enabled(False)
+    return switch if function is None else switch(function)
 
 
 def enable_grad() -> set_grad_enabled:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dy2st.runtime import ops
-from dy2st.runtime.autograd import cotangents
+from dy2st.runtime.autograd import cotangents, errors
 from dy2st.runtime.autograd.activity import active_values
 from dy2st.runtime.autograd.building import (
     FALSE,
@@ -21,6 +21,7 @@ from dy2st.runtime.autograd.building import (
 from dy2st.runtime.autograd.cotangents import Cotangent
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.identity import Identities
+from dy2st.runtime.autograd.linearity import is_linear
 from dy2st.runtime.autograd.markers import erase_markers
 from dy2st.runtime.autograd.needs import Needs
 from dy2st.runtime.autograd.residuals import measure_early, plan, restore
@@ -60,6 +61,14 @@ def written_inputs(program: Program) -> list[int]:
     erase_markers(program)
     states = outside_states(program)
     return [position for position, value in enumerate(program.inputs) if value in states]
+
+
+def read_in_part(program: Program) -> set[int]:
+    """The inputs that are only ever subscripted, so that a copy could cost far more than the program."""
+    whole = {value for block in blocks_in(program.block) for value in block.yields}
+    for op in program.block.walk():
+        whole.update(op.operands[1:] if op.primitive in (ops.index, ops.gather, ops.dim) else op.operands)
+    return {position for position, value in enumerate(program.inputs) if value not in whole}
 
 
 def _feeding_others(problem: Problem) -> list[int]:
@@ -121,9 +130,10 @@ class Split:
     """`forward` gives the program's outputs, then a flag for each of `doubtful`, then the residuals.
 
     `backward` takes the inputs at `kept` and the residuals, then the inputs that `Backward` describes.
+    Keeping a `costly` input takes a copy, so the parts that are read from it are saved instead.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, costly: Collection[int] = ()) -> None:
         problem = problem.clone()
         self.written = written_inputs(problem.program)
         self.forward, self.backward = problem.program, Program()
@@ -144,8 +154,12 @@ class Split:
         forward.yields += [needs.flag(forward.yields[position]) for position in self.doubtful]
 
         measure_early(forward, backward)
+        read = set(backward.outer_values())
+        # The outputs that the gradient may be computed from.
+        self.read_again = {k for k in self.outputs if k in self.inner or _may_be_in(forward.yields[k], read)}
         unchanged = {value for k, value in enumerate(forward.arguments) if k not in self.written}
-        saved, again = plan(forward, backward, unchanged, unchanged.__contains__)
+        fixed = unchanged.difference(forward.arguments[k] for k in costly)
+        saved, again = plan(forward, backward, unchanged, fixed.__contains__)
         used = {*backward.outer_values(), *(operand for op in again for operand in op.operands)}
         self.kept = [k for k, value in enumerate(forward.arguments) if value in unchanged and value in used]
         arguments = {
@@ -154,6 +168,16 @@ class Split:
         restore(backward, dict(arguments), again, lambda: None)
         backward.arguments[:0] = arguments.values()
         forward.yields += [_stacked(value, arguments[value], backward) for value in saved]
+
+
+def _may_be_in(output: Value, values: Collection[Value]) -> bool:
+    """What comes out of a branch, loop or list has other names there."""
+    op = output.op
+    return (
+        output in values
+        or is_list(output)
+        or (op is not None and bool(op.blocks or any(map(is_list, op.operands))))
+    )
 
 
 def _stacked(value: Value, argument: Value, backward: Block) -> Value:
@@ -198,9 +222,20 @@ def drop_effects(program: Program) -> None:
 
 
 def replay(problem: Problem, inner: Sequence[int]) -> Program:
-    """The forward and backward passes as one program without effects, which can be differentiated again."""
+    """The forward and backward passes as one program without effects, which can be differentiated again.
+
+    The next pass then goes through the forward ops twice, here and in the first call, each time with part
+    of the gradient. So all that sees a gradient there has to be linear.
+    """
     problem = problem.clone()
     block = problem.program.block
+    if problem.watchers:
+        raise GradientError(errors.SECOND_ORDER_HOOK)
+    active = active_values(block.ops, problem.sources)
+    for op in block.walk():
+        is_custom = op.primitive is ops.custom_gradient_op and not active.isdisjoint(op.results)
+        if is_custom and not is_linear(op.blocks[0]):
+            raise GradientError(errors.SECOND_ORDER_RULE)
     for each in blocks_in(block):
         each.ops = [op for op in each.ops if op.results or not op.primitive.has_effect(op)]
         for op in each.ops:

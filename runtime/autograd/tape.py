@@ -136,14 +136,14 @@ class Parts(dict[Hashable, Any]):
 class Result(Node):
     """One of the results of its only source."""
 
-    __slots__ = ("is_target", "position")
+    __slots__ = ("__weakref__", "is_target", "position")
 
     def __init__(self, source: Node, position: Hashable) -> None:
         self.time = tick()
         self.sources = (source,)
         self.hooks = None
         self.position = position
-        # Set once `grad` has been asked for this result's gradient.
+        # Set while `grad` is finding this result's gradient.
         self.is_target = False
 
     def pull_back(self, grad: Any, positions: list[int], create_graph: bool) -> Sequence[Any]:

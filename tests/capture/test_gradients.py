@@ -1,6 +1,7 @@
 """Static functions on the caller's tape, against the undecorated function."""
 
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -387,3 +388,115 @@ def test_a_leaf_that_would_get_its_gradient_later_is_refused(static):
 
     with pytest.raises(ConversionError, match="gradient after the call"):
         static(function)(X)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("shape", [(), (4, 3)])
+@pytest.mark.parametrize("function", [lambda x, a: np.tanh(x + a), lambda x, a: x * x * a])
+def test_later_change_to_an_ndarray_does_not_reach_the_gradient(static, function, shape, order):
+    def derivative(f):
+        (x,), array = leaves(X), np.full(shape, 0.3)
+        result = f(x, array)
+        array[...] = 5.0
+        for remaining in reversed(range(order)):
+            (result,) = rt.grad(result.sum(), x, create_graph=remaining > 0)
+        return result
+
+    assert_close(derivative(static(function)), derivative(function))
+
+
+def test_large_table_is_not_copied_for_a_second_order_pass(static):
+    function, table = static(lambda x, table: np.tanh(x + table[0])), np.ones((10_000, 3))
+    (x,) = leaves(X)
+    with pytest.raises(rt.GradientError, match="as a Tensor"):
+        rt.grad(function(x, table).sum(), x, create_graph=True)
+    assert not rt.grad(function(x, rt.to_tensor(table)).sum(), x, create_graph=True)[0].stop_gradient
+
+
+def test_batch_from_a_large_table_is_saved_without_the_table(static):
+    function = static(lambda w, table, rows: (table[rows] @ w).sum())
+    (w,), table, rows = leaves(W), np.ones((100_000, 3)), np.array([4, 7])
+    function(w, table, rows)
+    tracemalloc.start()
+    loss = function(w, table, rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    table[...] = 0
+    assert rt.grad(loss, w)[0].tolist() == [[2.0] * 3] * 3
+    assert peak < table.nbytes / 10
+
+
+def with_rule(rule):
+    marked = rt.custom_gradient(lambda x: (x * x, lambda grad: rule(grad, x)))
+    return lambda x: np.sin(marked(x))
+
+
+def penalized_gradient(function, prepare=lambda y: None):
+    (x,) = leaves(X)
+    y = function(x)
+    prepare(y)
+    (slope,) = rt.grad(y.sum(), x, create_graph=True)
+    return rt.grad((slope * slope).sum() + y.sum(), x)
+
+
+def test_second_order_through_a_linear_rule(static):
+    function = with_rule(lambda grad, x: np.where(x > 0.5, 2 * x * grad, 0) - grad / 3)
+    assert_close(penalized_gradient(static(function)), penalized_gradient(function))
+
+
+def hooks_inside(x):
+    y = np.exp(x)
+    y.register_hook(lambda grad: grad * 2)
+    return y + 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [with_rule(lambda grad, x: grad.clip(0, 1)), with_rule(lambda grad, x: grad + 1), hooks_inside],
+)
+def test_second_order_refuses_to_split_a_gradient_that_is_looked_at(static, function):
+    with pytest.raises(rt.GradientError, match="cannot be differentiated again"):
+        penalized_gradient(static(function))
+
+
+def test_second_order_never_goes_round_a_result_unnoticed(static):
+    def hook(y):
+        y.register_hook(lambda grad: grad.clip(0, 0.5))
+
+    def cube(x):
+        return x * x * x
+
+    assert_close(penalized_gradient(static(cube), hook), penalized_gradient(cube, hook))
+    exp = static(lambda x: np.exp(x))
+    with pytest.raises(rt.GradientError, match="has a hook"):
+        penalized_gradient(exp, hook)
+    (x,) = leaves(X)
+    y = exp(x)
+    (slope,) = rt.grad(y.sum(), x, create_graph=True)
+    with pytest.raises(rt.GradientError, match="input of grad"):
+        rt.grad(slope.sum(), y, retain_graph=True)
+    assert_close(rt.grad(slope.sum(), x)[0], y.detach())
+
+
+def test_methods_and_conversions_that_ndarray_lacks(static):
+    @rt.no_grad
+    def frozen(x):
+        return x * 2
+
+    def function(x):
+        chained = x.abs().sqrt().log().square().tanh().exp().pow(3).matmul(x.T).unsqueeze(0)
+        return (
+            chained,
+            x.cast("float32"),
+            x.numel(),
+            round(x.sum()),
+            round(x.sum(), 2),
+            f"{x[0, :1]:.2f}",
+            frozen(x),
+        )
+
+    chained = np.exp(np.tanh(np.log(np.sqrt(X)) ** 2)) ** 3 @ X.T
+    wanted = [rt.to_tensor(array, stop_gradient=False) for array in (chained[None], X.astype("float32"))]
+    wanted += [12, round(X.sum()), round(float(X.sum()), 2), f"{X[0, 0]:.2f}", rt.to_tensor(X * 2)]
+    for each in (function, static(function)):
+        assert_close(each(*leaves(X)), wanted)
