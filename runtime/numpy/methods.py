@@ -137,10 +137,22 @@ class FlatView:
     def __iter__(self) -> Iterator[Array]:
         return (self[position] for position in range(len(self)))
 
+    def _check(self, subscript: Any) -> None:
+        """Unlike a flat array, `flat` takes no new axes, and reads a lone bool as a position."""
+        for entry in subscript if isinstance(subscript, tuple) else [subscript]:
+            if entry is None:
+                raise IndexError("`flat` takes no new axis")
+            if isinstance(entry, bool) or (getattr(entry, "dtype", None) == np.bool_ and not entry.ndim):
+                if recorder.get() is not None:
+                    raise NotTraceable("`flat` is subscripted with a single bool")
+                raise IndexError("`flat` takes no single bool")
+
     def __getitem__(self, subscript: Any) -> Array:
+        self._check(subscript)
         return self.base.reshape(-1)[subscript].copy()
 
     def __setitem__(self, subscript: Any, value: Any) -> None:
+        self._check(subscript)
         elements = self.base.flatten()
         if np.ndim(value):
             np.put(elements, ops.getitem(ops.iota(elements.size), subscript), value)

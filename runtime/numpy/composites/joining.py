@@ -201,11 +201,11 @@ def _margin(x: Array, axis: int, width: Any, fill: Array) -> Array:
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = ...) -> Array:
     x = as_array(array)
     supported(x.ndim and mode in ("constant", "edge", "reflect", "symmetric", "wrap"))
-    supported(mode == "constant" or constant_values is None)
-    fills = _pairs(0 if constant_values is None else constant_values, x.ndim)
+    supported(mode == "constant" or constant_values is ...)
+    fills = _pairs(0 if constant_values is ... else constant_values, x.ndim)
     for axis, ends in enumerate(_pairs(pad_width, x.ndim)):
         before, after = as_sizes(ends)
         expect((before >= 0) & (after >= 0), "index can't contain negative values")

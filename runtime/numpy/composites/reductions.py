@@ -133,12 +133,12 @@ def var(
     ddof: Any = 0,
     keepdims: Any = False,
     where: Any = True,
-    correction: Any = None,
+    correction: Any = ...,
 ) -> Array:
     a = as_array(a)
-    supported(a.dtype != np.float16 and (correction is None or ddof == 0))
+    supported(a.dtype != np.float16 and (correction is ... or ddof == 0))
     deviations = squared_magnitude(a - mean(a, axis, keepdims=True, where=where))
-    freedom = _count_where(a, axis, keepdims, where) - (ddof if correction is None else correction)
+    freedom = _count_where(a, axis, keepdims, where) - (ddof if correction is ... else correction)
     summed = total(deviations, axis, keepdims=keepdims, where=where)
     return _divided(summed, larger(freedom, 0) if ops.weak_type(freedom) is int else ops.maximum(freedom, 0))
 
@@ -176,18 +176,18 @@ implements(np.cumulative_prod)(partial(_cumulative, np.multiply))
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = ..., append: Any = ...) -> Array:
     a, n = as_array(a), as_size(n)
     axis = one_axis(axis, a.ndim)
     supported(n > 0)
 
     def end(values: Any) -> list[Array]:
-        if values is None:
+        if values is ...:
             return []
         x = as_array(values)
         return [x if x.ndim else ops.broadcast_to(x, [*a.shape[:axis], 1, *a.shape[axis + 1 :]])]
 
-    if prepend is not None or append is not None:
+    if prepend is not ... or append is not ...:
         a = ops.concatenate(*end(prepend), a, *end(append), axis=axis)
     for _ in range(n):
         difference = ops.not_equal if a.dtype.kind == "b" else ops.subtract
@@ -199,7 +199,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Array:
     a = as_array(a)
     if weights is None:
-        return mean(a, axis, keepdims=keepdims)
+        result = mean(a, axis, keepdims=keepdims)
+        expect(result.size > 0, "division by zero", ZeroDivisionError)
+        return result
     weights = as_array(weights)
     if weights.ndim != a.ndim:
         own = one_axis(axis, a.ndim)

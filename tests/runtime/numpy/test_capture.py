@@ -200,3 +200,24 @@ def test_a_library_call_keeps_its_operands_and_its_declared_types():
         library_call("numpy.negative", '[[{"array": 0}, {"array": 0}], {}]')(np.ones(2))
     with pytest.raises(ops.UnforeseenResult, match=r"gave float64\[2\]"):
         library_call("numpy.sort", '[[{"array": 0}], {}]', shape=(9,))(np.ones(2))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: a.flat[None],
+        lambda a: a.flat[0, None],
+        lambda a: np.var(a, correction=None),
+        lambda a: np.diff(a, prepend=None),
+        lambda a: np.pad(a, 1, constant_values=None),
+        lambda a: np.average(a[:0], axis=1),
+        lambda a: np.average(a[a[:, 0] > 9], axis=1),
+    ],
+)
+def test_odd_calls_end_as_in_numpy(function):
+    a = np.ones((2, 3))
+    found, expected = outcome(captured(function), (a,)), outcome(function, (a,))
+    assert type(found) is type(expected)
+    if not isinstance(expected, Exception):
+        assert_same(found, expected)
