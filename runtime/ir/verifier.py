@@ -19,6 +19,7 @@ def _verify_block(block: Block, visible: set[Value], defined: set[Value]) -> Non
                 raise InvalidProgram(f"{value!r} is defined twice")
             if value.block is not block or value.op is not op:
                 raise InvalidProgram(f"{value!r} does not point to its definition")
+            _verify_sizes(value)
             defined.add(value)
             visible.add(value)
 
@@ -33,6 +34,12 @@ def _verify_block(block: Block, visible: set[Value], defined: set[Value]) -> Non
         define(op.results, op)
     _verify_uses(block.yields, visible, "a block's exit")
     visible.difference_update(block.values())
+
+
+def _verify_sizes(value: Value) -> None:
+    shape = value.type.shape if isinstance(value.type, ArrayType) else value.type.item.shape
+    if not all(size is None or (type(size) is int and size >= 0) for size in shape):
+        raise InvalidProgram(f"{value!r} has a size that no array can have")
 
 
 def _verify_uses(values: list[Value], visible: set[Value], user: str) -> None:

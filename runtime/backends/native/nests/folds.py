@@ -116,12 +116,12 @@ class Accumulator:
         return [_padded(part, identity) for part, identity in pairs]
 
     def _combine(self, old: Value, new: Value) -> Value:
-        """For an extreme, a new NaN is passed over."""
+        """An extreme may lose a NaN here, so subclasses look out for those."""
         fold = self._statement.fold
         if old.type.kind == "b":
             return old | new if fold in ("add", "maximum", "argmax", "logical_or") else old & new
         if fold in _SEEKS_GREATEST:
-            return self.b.select(new > old if _SEEKS_GREATEST[fold] else new < old, new, old)
+            return self.b.select(old > new if _SEEKS_GREATEST[fold] else old < new, old, new)
         return old + new if fold == "add" else old * new
 
 

@@ -31,7 +31,7 @@ _LONG_FUNCTION = 6000
 
 class Scheduler:
     def __init__(self, frame: Frame, facts: Facts) -> None:
-        self.b, self._frame, self._facts = frame.b, frame, facts
+        self.b, self._frame, self.facts = frame.b, frame, facts
         # The number of the first atom made inside the innermost loop; None outside loops.
         self.loop_start: int | None = None
 
@@ -98,11 +98,11 @@ class Scheduler:
 
     def _in_parts(self, size: Size, step: Index, number: Index, most: int) -> tuple[Size, Size]:
         """The start and the length of one of the parts, of `step` items each, that `size` is cut into."""
-        start = self._facts.unknown(number * step, 0)
+        start = self.facts.unknown(number * step, 0)
         if isinstance(size, int) and isinstance(step, int) and size % step == 0:
             return start, step
         length = self.b.min(evaluate(self.b, size - start), step)
-        return start, self._facts.unknown(length, 0, min(most, interval(size)[1]))
+        return start, self.facts.unknown(length, 0, min(most, interval(size)[1]))
 
     def _write_tiles(self, stages: Sequence[Stage], row_axes: int, work: Size) -> None:
         """Run a few rows at a time through all the stages, so that they stay in the nearest cache."""
@@ -158,7 +158,7 @@ class Scheduler:
         def write_task(task: Index) -> None:
             most = step if isinstance(step, int) else interval(size)[1]
             part = stage.section(axis, *self._in_parts(size, step, task, most))
-            rows = iter(partial.row(self._facts.unknown(task, 0)) for partial in partials)
+            rows = iter(partial.row(self.facts.unknown(task, 0)) for partial in partials)
             statements = [
                 dataclasses.replace(s, target=next(rows).load) if s.fold and partials else s
                 for s in part.statements
@@ -167,7 +167,7 @@ class Scheduler:
 
         parallel_for(b, count, write_task, when=count > 1)
         for statement, partial in zip(stage.folds, partials, strict=False):
-            used = partial.section(0, 0, self._facts.unknown(count, 1, most_tasks))
+            used = partial.section(0, 0, self.facts.unknown(count, 1, most_tasks))
             target = Array(partial.shape[1:], statement.target).repeated(used.shape)
             write_stage(b, Stage(used.shape, (Statement(used.node, target.load, statement.fold),), (0,)))
 
