@@ -31,7 +31,7 @@ _LONG_FUNCTION = 6000
 
 class Scheduler:
     def __init__(self, frame: Frame, facts: Facts) -> None:
-        self.b, self._frame, self.facts = frame.b, frame, facts
+        self.b, self._frame, self._facts = frame.b, frame, facts
         # The number of the first atom made inside the innermost loop; None outside loops.
         self.loop_start: int | None = None
 
@@ -98,11 +98,11 @@ class Scheduler:
 
     def _in_parts(self, size: Size, step: Index, number: Index, most: int) -> tuple[Size, Size]:
         """The start and the length of one of the parts, of `step` items each, that `size` is cut into."""
-        start = self.facts.unknown(number * step, 0)
+        start = self._facts.unknown(number * step, 0)
         if isinstance(size, int) and isinstance(step, int) and size % step == 0:
             return start, step
         length = self.b.min(evaluate(self.b, size - start), step)
-        return start, self.facts.unknown(length, 0, min(most, interval(size)[1]))
+        return start, self._facts.unknown(length, 0, min(most, interval(size)[1]))
 
     def _write_tiles(self, stages: Sequence[Stage], row_axes: int, work: Size) -> None:
         """Run a few rows at a time through all the stages, so that they stay in the nearest cache."""
@@ -146,19 +146,14 @@ class Scheduler:
         if axis is None:
             write_stage(b, stage)
             return
-        size, tasks = stage.shape[axis], self._task_count(work, most_tasks)
-        is_vector_axis = plan(usual_case(stage), b.target).axis == axis
-        grain = 64 if is_vector_axis else 1
-        step = ceil_div(b.max(evaluate(b, size), 1), tasks * grain) * grain
-        if isinstance(step, int) and not is_vector_axis:
-            step = _even_step(size, step) if axis not in stage.folded else step
-        count = b.max(ceil_div(evaluate(b, size), step), 1)
+        size = stage.shape[axis]
+        step, count = self._cut(stage, axis, self._task_count(work, most_tasks))
         partials = [self._partials(stage, s, most_tasks) for s in stage.folds] if axis in stage.folded else []
 
         def write_task(task: Index) -> None:
             most = step if isinstance(step, int) else interval(size)[1]
             part = stage.section(axis, *self._in_parts(size, step, task, most))
-            rows = iter(partial.row(self.facts.unknown(task, 0)) for partial in partials)
+            rows = iter(partial.row(self._facts.unknown(task, 0)) for partial in partials)
             statements = [
                 dataclasses.replace(s, target=next(rows).load) if s.fold and partials else s
                 for s in part.statements
@@ -167,9 +162,25 @@ class Scheduler:
 
         parallel_for(b, count, write_task, when=count > 1)
         for statement, partial in zip(stage.folds, partials, strict=False):
-            used = partial.section(0, 0, self.facts.unknown(count, 1, most_tasks))
+            used = partial.section(0, 0, self._facts.unknown(count, 1, most_tasks))
             target = Array(partial.shape[1:], statement.target).repeated(used.shape)
-            write_stage(b, Stage(used.shape, (Statement(used.node, target.load, statement.fold),), (0,)))
+            total = Stage(used.shape, (Statement(used.node, target.load, statement.fold),), (0,))
+            write_stage(b, total, in_vectors=target.size != used.shape[0])
+
+    def _cut(self, stage: Stage, axis: int, tasks: Index) -> tuple[Index, Index]:
+        """The length of the parts of `axis`, and their number, which is from 1 to about `tasks`."""
+        b, size = self.b, self.b.max(evaluate(self.b, stage.shape[axis]), 1)
+        grain = 64 if plan(usual_case(stage), b.target).axis == axis else 1
+        if isinstance(tasks, int) and isinstance(size, int):
+            step = -(-size // (tasks * grain)) * grain
+            if grain == 1 and axis not in stage.folded:
+                step = _even_step(size, step)
+            return step, ceil_div(size, step)
+        length, count = b.variable(size), b.variable(1)
+        with b.if_(tasks > 1, likely=False):  # dividing would show on short arrays
+            length.set(ceil_div(size, tasks * grain) * grain)
+            count.set(ceil_div(size, length.get()))
+        return length.get(), count.get()
 
     def _axis_to_share(self, stage: Stage) -> tuple[int | None, int]:
         if any(statement.is_ordered for statement in stage.statements):
