@@ -220,7 +220,7 @@ class StaticFunction(Generic[P, R]):
         return self._fall_back(reason, args, kwargs)
 
     def _fall_back(self, reason: Reason, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self.full_graph or issubclass(reason.error_type, ValueError):
+        if self.full_graph:
             raise reason.error_type(str(reason))
         self._warn(reason)
         return self._run_eagerly(args, kwargs)

@@ -214,3 +214,11 @@ def test_a_lazy_layer_is_refused_until_it_is_initialized(convert):
         layer(np.ones(2))
     rt.static.Executor().run(layer.startup_program())
     assert layer(np.ones(2)).tolist() == [2]
+
+
+def test_layer_made_inside_runs_eagerly_without_full_graph():
+    def total(x):
+        return nn.Linear(2, 1, weight_attr="ones")(x)
+
+    with pytest.warns(dy2st.FallbackWarning, match="parameter"):
+        assert dy2st.to_static(total)(rt.ones((1, 2))).tolist() == [[2.0]]
