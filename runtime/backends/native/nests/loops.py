@@ -29,13 +29,13 @@ _STRIP = 64
 _BLOCK_STEPS = {4: 64, 8: 512}
 
 
-def write_stage(b: Builder, stage: Stage) -> None:
+def write_stage(b: Builder, stage: Stage, *, in_vectors: bool = True) -> None:
     """Where a size of 1 might be broadcast at run time, a second, shorter version of the loops covers that."""
     strides = [stride for leaf in stage.leaves for stride in leaf.strides]
     stretches = dict.fromkeys(atom for stride in strides for atom in atoms_of(stride) if atom.is_stretch)
     if not stretches:
         stage = stage.collapsed()
-        _Loops(b, stage, plan(stage, b.target)).write()
+        _Loops(b, stage, plan(stage, b.target) if in_vectors else Plan()).write()
         return
     with b.if_(all_of(atom.value.eq(1) for atom in stretches), likely=True):
         write_stage(b, usual_case(stage))

@@ -113,7 +113,7 @@ class Point:
         b, dtype, start = self.b, carrier(load.dtype), self._start(load)
         offsets = lane_offsets(load.strides, self.spread)
         if not _is_vector(start):
-            if offsets is not None and not any(offsets):
+            if self.lanes == 1 or (offsets is not None and not any(offsets)):
                 return lanes.load_lanes(b, dtype, 1, load.pointer, start)
             if offsets == list(range(self.lanes)):
                 return lanes.load_lanes(b, dtype, self.lanes, load.pointer, start, self.mask)
