@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dy2st import jst
-from dy2st.capture import calls, iteration, modes, session, tensors
+from dy2st.capture import calls, iteration, loops, modes, session, tensors
 from dy2st.capture.errors import Reason, Refusal, Restart
 from dy2st.capture.facts import Facts
 from dy2st.capture.failures import end_unless_theirs
@@ -151,14 +151,15 @@ def _deep_stack() -> Iterator[None]:
 def _hold_more_constant(plan: Plan, capture: Capture) -> bool:
     """After a refusal, let fewer things depend on the data, if that is possible."""
     variation = plan.variation
-    if capture.staged_by_choice and not plan.prefer_unrolling:
-        plan.prefer_unrolling = True
+    if capture.staged_by_choice and plan.unroll_up_to < loops.FEW_TRIPS:
+        plan.unroll_up_to = min(step for step in loops.UNROLLING_STEPS if step > plan.unroll_up_to)
+        plan.unrolled_sites.clear()
         return True
     for kinds in ((int, np.integer), (tuple,), (float, complex)):
         if variation.used.intersection(kinds):
             allowed = tuple(kind for kind in variation.allowed if kind not in kinds)
             plan.variation = replace(variation, allowed=allowed, used=set())
-            plan.prefer_unrolling = False
+            plan.unroll_up_to = 0
             plan.unrolled_sites.clear()
             return True
     return False

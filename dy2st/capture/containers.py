@@ -308,8 +308,11 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         args = tuple([key(item) for item in all_of(arg)] for arg in args)
     elif kind is set or kind in MAPPINGS:
         args = (*map(key, args[:1]), *args[1:])
-    elif name in ("extend", "extendleft"):
-        args = tuple(map(all_of, args))
+    elif name in ("extend", "extendleft") and len(args) == 1 and not kwargs:
+        items, add = list_of(args[0]), name.replace("extend", "append")
+        if run_of(items) or run_of(contents(container)):
+            return loops.for_loop(items, lambda item: call_method(container, add, (item,), {}))
+        args = (items,)
     elif name in SEARCHES and not kwargs:
         return search_method(container, name, args)
 

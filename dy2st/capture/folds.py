@@ -105,7 +105,7 @@ def _has_filter(code: CodeType) -> bool:
 def should_search(generator: iteration.LazyGenerator) -> bool:
     """Whether to use `first`, after which the generator cannot go on. If it must, we capture again."""
     capture = current()
-    is_search = not capture.plan.prefer_unrolling and _has_filter(generator.each.body.__code__)
+    is_search = not capture.plan.unroll_up_to and _has_filter(generator.each.body.__code__)
     capture.staged_by_choice |= is_search
     return is_search
 

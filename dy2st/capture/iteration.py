@@ -114,9 +114,10 @@ class SequenceCursor(Cursor):
 
     def remaining_span(self) -> Span | None:
         self.require_usable()
+        return None if self.is_exhausted or not self.can_stage() else self.rest()
+
+    def rest(self) -> Span:
         span, skipped = self.span, self.position
-        if self.is_exhausted or not self.can_stage():
-            return None
         if not skipped:
             return span
         return Span(lambda: span.length() - skipped, lambda k: span.at(k + skipped), span.version)
@@ -193,6 +194,12 @@ class ZipCursor(Cursor):
     def remaining_span(self) -> Span | None:
         self.require_usable()
         found = [child.remaining_span() for child in self.children]
+        if None in found and any(span and not isinstance(span.length(), int) for span in found):
+            # This loop cannot be unrolled, so even a short list must be indexed by its counter.
+            found = [
+                child.rest() if isinstance(child, SequenceCursor) and not child.is_exhausted else span
+                for child, span in zip(self.children, found, strict=True)
+            ]
         spans = tuple(span for span in found if span is not None)
         if self.is_exhausted or not spans or len(spans) < len(found) or len(set(self.children)) < len(spans):
             return None
@@ -314,9 +321,9 @@ def span_of(value: Any) -> Span | None:
     return None
 
 
-def _can_stage(value: Any) -> bool:
+def can_stage(value: Any) -> bool:
     if type(value) is Choice:
-        return not isinstance(containers.length(value), int) or any(map(_can_stage, value.alternatives))
+        return not isinstance(containers.length(value), int) or any(map(can_stage, value.alternatives))
     if python_type(value) not in (*SEQUENCES, tuple):
         return python_type(value) is range or hasattr(value, "dtype")
     items = containers.contents(value)
@@ -343,7 +350,7 @@ def iterate(value: Any) -> Cursor:
         advance = attributes.python_method(iterator, "__next__")
         return iterate(iterator) if advance is None else ForeignCursor(iter(advance, object()))
     if (span := span_of(value)) is not None:
-        return SequenceCursor(type(iter(())), span, lambda: _can_stage(value))
+        return SequenceCursor(type(iter(())), span, lambda: can_stage(value))
     if type(value) in (*MAPPINGS, *DICT_VIEWS, set, frozenset):
         return ForeignCursor(_live_items(containers.contents(value)), is_pure=True)
     if method := attributes.python_method(value, "__getitem__"):
@@ -402,4 +409,4 @@ def backwards(value: Any) -> Cursor:
         return iterate(list(iterate(value))[::-1])
     length = span.length()
     reverse = Span(lambda: length, lambda k: span.at(length - 1 - k), span.version)
-    return SequenceCursor(reversed, reverse, lambda: _can_stage(value))
+    return SequenceCursor(reversed, reverse, lambda: can_stage(value))

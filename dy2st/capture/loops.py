@@ -24,6 +24,8 @@ from dy2st.runtime.tracing import AliasHazard, LoopScope, Scope, TracedNumber, c
 # A loop of fewer trips is always unrolled. One of up to FEW_TRIPS is, if that makes a better graph.
 FEWEST_STAGED_TRIPS = 3
 FEW_TRIPS = 256
+# After a refusal the shortest loops are unrolled first: that often suffices, and keeps the graph small.
+UNROLLING_STEPS = (8, FEW_TRIPS)
 MOST_UNROLLED_TRIPS = 20_000
 MOST_WIDENINGS = 12
 
@@ -61,9 +63,7 @@ def while_loop(condition_fn: Thunk, body_fn: Thunk, variables: Variables | None)
         return test()
 
     while (enter := test()) is not False:
-        is_due = (
-            enter is not True or trips == FEW_TRIPS or (trips == 0 and not current().plan.prefer_unrolling)
-        )
+        is_due = enter is not True or trips in (current().plan.unroll_up_to, FEW_TRIPS)
         staging = Staging(site, None, is_optional=enter is True)
         if is_due and _try_staging(
             staging, enter, trip, variables, assigned_by_test, may_be_constant=not trips
@@ -135,7 +135,7 @@ def _stage_span(
 ) -> bool:
     count = span.length()
     is_fixed = isinstance(count, int)
-    if is_fixed and (count < FEWEST_STAGED_TRIPS or (count <= FEW_TRIPS and current().plan.prefer_unrolling)):
+    if is_fixed and (count < FEWEST_STAGED_TRIPS or count <= current().plan.unroll_up_to):
         return False
 
     def trip(position: Any) -> Any:

@@ -26,6 +26,7 @@ from dy2st.capture import (
     containers,
     effects,
     folds,
+    grids,
     iteration,
     library,
     messages,
@@ -122,7 +123,7 @@ def _itertool(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
     """These only pass items along, so the real ones serve, fed by our own iterators."""
     if tool is itertools.repeat:
         return iteration.ForeignCursor(pure(tool, *args, **kwargs), is_pure=True)
-    count = len(args) if tool in (itertools.chain, itertools.product, itertools.zip_longest) else 1
+    count = len(args) if tool in (itertools.chain, itertools.zip_longest) else 1
     cursors = list(map(iteration.iterate, args[:count]))
     return iteration.ForeignCursor(native(tool, *cursors, *args[count:], **kwargs), cursors, is_pure=True)
 
@@ -171,6 +172,12 @@ def _tuple(iterable: Any = (), /) -> Any:
 
 def _set_of(kind: type, iterable: Any = (), /) -> Any:
     return kind(map(containers.key, containers.all_of(iterable)))
+
+
+def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
+    queue = pure(collections.deque, (), maxlen)
+    containers.call_method(queue, "extend", (iterable,), {})
+    return queue
 
 
 def _namespace(**fields: Any) -> Any:
@@ -264,9 +271,7 @@ def _table() -> dict[int, Model]:
         collections.defaultdict: lambda f=None, /, *a, **k: collections.defaultdict(
             f, containers.pairs_of(*a, **k)
         ),
-        collections.deque: lambda iterable=(), maxlen=None: pure(
-            collections.deque, containers.all_of(iterable), maxlen
-        ),
+        collections.deque: _deque,
         SimpleNamespace: _namespace,
         functools.partial: partial(native, functools.partial),
         copy.copy: lambda value: _copy(value, deep=False),
@@ -283,6 +288,7 @@ def _table() -> dict[int, Model]:
             lambda x: functools.reduce(attributes.get, name.split("."), x)
         ),
         **folds.MODELS,
+        **grids.MODELS,
         **messages.MODELS,
         itertools.count: _count,
         itertools.accumulate: _accumulate,
@@ -293,17 +299,7 @@ def _table() -> dict[int, Model]:
         function = getattr(operator, name)
         if function not in table and (hasattr(int, f"__{name.strip('_')}__") or name in _OTHER_OPERATORS):
             table[function] = partial(operators.operate, function)
-    for name in (
-        "chain",
-        "combinations",
-        "cycle",
-        "islice",
-        "pairwise",
-        "permutations",
-        "product",
-        "repeat",
-        "zip_longest",
-    ):
+    for name in ("chain", "cycle", "islice", "pairwise", "repeat", "zip_longest"):
         table[getattr(itertools, name)] = partial(_itertool, getattr(itertools, name))
     others = [
         getattr(builtins, name)

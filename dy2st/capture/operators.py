@@ -135,10 +135,11 @@ def _on_containers(op: Operator, name: str, left: Any, right: Any = ABSENT) -> A
         containers.extend(joined, right)
         return joined
     if name in ("mul", "imul") and python_type(right) in (int, bool):
-        if isinstance(right, TracedNumber) and name == "mul" and kind is list:
-            loops.prefer_constant(right)
+        if name == "mul" and kind is list and (is_symbolic(right) or run_of(containers.contents(left))):
+            if is_symbolic(right):
+                loops.prefer_constant(right)
             repeated: list[Any] = []
-            loops.for_loop(TracedRange(0, +right, 1), lambda _: containers.extend(repeated, left))
+            loops.for_loop(calls.call(range, +right), lambda _: containers.extend(repeated, left))
             return repeated
         if name == "imul" and kind is list:
             return containers.change(left, lambda own: own.__init__(runs.settled(own)[:] * right) or own)
@@ -399,19 +400,50 @@ def set_item(value: Any, key: Any, new: Any) -> None:
             only=(key,),
         )
     elif kind in SEQUENCES:
-        index = tensors.as_index(key)
-        given = tuple(map(containers.all_of, given)) if type(index) is slice else given
-        containers.change(value, lambda own: _set_in_sequence(own, op, index, given))
+        _set_in_sequence(value, op, tensors.as_index(key), given)
     elif is_atom(value) or type(value) is Text or isinstance(value, tuple):
         pure(op, value, key, *given)
     else:
         refuse(f"an item of {attributes.describe(value)} is assigned", final=True)
 
 
-def _set_in_sequence(items: Any, op: Operator, index: Any, given: tuple[Any, ...]) -> None:
-    if type(index) is not slice and (run_of(items) or _is_traced_integer(index)):
-        runs.put(items, index, *given) if given else runs.pop(items, index)
-        return
-    if run_of(items):
-        runs.refill(items, [] if index == slice(None) else runs.settled(items))
-    native(op, items, index, *given)
+def _set_in_sequence(sequence: Any, op: Operator, index: Any, given: tuple[Any, ...]) -> None:
+    is_run = run_of(containers.contents(sequence)) is not None
+    if type(index) is slice and type(sequence) is list:
+        given = tuple(map(containers.list_of, given))
+        is_whole = index.start is index.stop is index.step is None
+        if not is_whole and (is_run or _has_traced_bounds(index) or any(map(run_of, given))):
+            _set_slice(sequence, index, *given)
+            return
+    if type(index) is not slice and (is_run or _is_traced_integer(index)):
+        change = runs.put if given else runs.pop
+        containers.change(sequence, lambda own: change(own, index, *given))
+    else:
+        containers.change(sequence, lambda own: native(op, own, index, *given))
+
+
+def _set_slice(items: list[Any], part: slice, new: list[Any] | None = None) -> None:
+    """`items[part] = new`, or `del items[part]`, where the data decides the bounds or a length."""
+    positions = _positions(part, items)
+    start, step, count = positions.start, positions.step, iteration.range_length(positions)
+
+    def overwrite() -> None:
+        loops.for_loop(calls.call(zip, positions, new), lambda pair: set_item(items, *pair))
+
+    def splice() -> None:
+        joined = get_item(items, slice(None, start))
+        containers.extend(joined, new or [])
+        containers.extend(joined, get_item(items, slice(start + count, None)))
+        set_item(items, slice(None), joined)
+
+    def mismatch() -> None:
+        message = "attempt to assign sequence of size {} to extended slice of size {}"
+        raise ValueError(texts.build(str.format, message, containers.length(new), count))
+
+    if new is not None:
+        branches.branch(count == containers.length(new), overwrite, splice if step == 1 else mismatch)
+    elif step == 1:
+        splice()
+    else:
+        from_the_end = positions if step < 0 else iteration.backwards(positions)
+        loops.for_loop(from_the_end, lambda position: set_item(items, position, ABSENT))

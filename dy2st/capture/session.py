@@ -40,7 +40,8 @@ class Plan:
     overlaps: list[list[np.ndarray[Any, Any]]] = field(default_factory=list)
     # Loops that Python could run by itself, and that failed as loops of the graph.
     unrolled_sites: set[Hashable] = field(default_factory=set)
-    prefer_unrolling: bool = False
+    # Loops of up to this many trips are unrolled, though they could be loops of the graph.
+    unroll_up_to: int = 0
     keep_all_links: bool = False
     # Whether an error inside a `finally` or `with`, and inside an `except`, may be left to Python.
     may_rerun_cleanups: bool = False
@@ -99,10 +100,7 @@ class Capture:
 
     def position(self) -> Position | None:
         frame = user_frame()
-        if frame is None:
-            return self.start
-        code = frame.f_code
-        return Position(code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
+        return self.start if frame is None else _position_of(frame)
 
     def site(self) -> Hashable:
         """Names the running line of converted code, the same way in every attempt."""
@@ -110,6 +108,19 @@ class Capture:
         while frame is not None and not is_converted(frame.f_code):
             frame = frame.f_back
         return frame and (frame.f_code.co_filename, frame.f_lineno)
+
+
+def _position_of(frame: FrameType) -> Position:
+    code = frame.f_code
+    return Position(code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
+
+
+def _call_into_library() -> Position | None:
+    """If an installed package's code is running, the line of the user's own that called it."""
+    frame = innermost = user_frame()
+    while frame is not None and (not is_users(frame) or "site-packages" in frame.f_code.co_filename):
+        frame = frame.f_back
+    return None if frame is None or frame is innermost else _position_of(frame)
 
 
 def is_users(frame: FrameType) -> bool:
@@ -142,7 +153,11 @@ def refuse(
     final: bool = False,
     error_type: type[ConversionError] = ConversionError,
 ) -> NoReturn:
-    end(Refusal(Reason(current().position(), cause, advice, error_type), final=final))
+    position = current().position()
+    if caller := _call_into_library():
+        cause = f"this calls a library that cannot be captured, at {position}: {cause}"
+        position, advice = caller, MOVE_IT_OUT
+    end(Refusal(Reason(position, cause, advice, error_type), final=final))
 
 
 def keep_references(link: Link) -> NoReturn:

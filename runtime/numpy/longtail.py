@@ -30,7 +30,7 @@ from dy2st.runtime.tracing import TracedList, value_of
 # Options that decide how many results there are, or their ranks or dtypes, begin like this.
 _STRUCTURAL = (
     *("axis", "axes", "compute_", "cov", "density", "full", "hermitian", "keepdims", "retstep", "return"),
-    *("sparse", "tensor"),
+    *("exact", "sparse", "tensor"),
 )
 
 
@@ -99,7 +99,9 @@ def may_overwrite(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     if writes_first_argument(name_of(function) or ""):
         return True
     options = _by_name(function, args, kwargs)
-    return bool(options.get("overwrite_input") or (function is np.nan_to_num and not options.get("copy", 1)))
+    if function is np.nan_to_num:
+        return not options.get("copy", True)
+    return any(value for name, value in options.items() if name.startswith("overwrite"))
 
 
 def _refuse_unknown_types(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> None:

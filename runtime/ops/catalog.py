@@ -53,7 +53,10 @@ _BY_SHAPES = {
         trace vecdot vector_norm""",
     "numpy.fft": "fft fftfreq fftshift hfft ifft ifftshift ihfft irfft rfft rfftfreq",
     "numpy.ndarray": "view",
-    "scipy.special": "log_softmax logsumexp softmax",
+    "scipy.linalg": "cho_factor cho_solve cholesky det expm inv solve solve_triangular",
+    "scipy.special": """
+        assoc_laguerre comb diric factorial h1vp h2vp ivp jvp kvp lambertw log_softmax logsumexp multigammaln
+        perm polygamma sinc softmax softplus spherical_in spherical_jn spherical_kn spherical_yn yvp zeta""",
     **{
         f"numpy.polynomial.{module}": " ".join(prefix + suffix for suffix in _SERIES_FUNCTIONS)
         for module, prefix in _SERIES.items()

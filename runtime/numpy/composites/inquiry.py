@@ -16,7 +16,7 @@ from dy2st.runtime.tracing import TracedNumber
 # With constant arguments these run while recording. Their types depend on the data, or are not arrays.
 PURE = {
     *(np.base_repr, np.binary_repr, np.dtype, np.einsum_path, np.isdtype, np.issubdtype, np.min_scalar_type),
-    *(np.mintypecode, np.ndindex, np.promote_types, np.real_if_close, np.typename),
+    *(np.mintypecode, np.promote_types, np.real_if_close, np.typename),
     *(getattr(np.emath, name) for name in np.emath.__all__),
 }
 
