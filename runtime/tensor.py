@@ -91,10 +91,7 @@ class Tensor(ArrayMethods, ops.Wrapper):
         if not stop_gradient:
             self.stop_gradient = False
 
-    def _apply(self, primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]) -> Any:
-        if recorder.get() is None:
-            return eager.apply(primitive, operands, attrs)
-        return traced.apply(primitive, operands, attrs)
+    _apply = eager.apply
 
     def _current_node(self) -> tape.Node | None:
         if self._view is not None and not self._view.is_current(self._node):

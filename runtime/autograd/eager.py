@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dy2st.runtime import ops, tensor
-from dy2st.runtime.autograd import errors
+from dy2st.runtime.autograd import errors, traced
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.autograd.mode import grad_enabled
 from dy2st.runtime.autograd.rules import INEXACT, flows_to
 from dy2st.runtime.autograd.tape import Application, Leaf, MultipleApplication, Node, results_of
 from dy2st.runtime.autograd.writes import changed_since, note_write, owner_of
-from dy2st.runtime.ops import Array, Key, Path, Primitive, Step
+from dy2st.runtime.ops import Array, Key, Path, Primitive, Step, recorder
 
 if TYPE_CHECKING:
     from dy2st.runtime.tensor import Tensor
 
+_new, _ndarray = object.__new__, np.ndarray
 _WHOLE = (ops.Slice(),)
 _SLICE_PARTS = frozenset([int, type(None)])
 
@@ -63,7 +64,10 @@ def _snapshot(operand: Array) -> Array:
     return operand.copy() if isinstance(operand, np.ndarray) else operand
 
 
-def apply(primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]) -> Any:
+def apply(_: Tensor, primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]) -> Any:
+    """`Tensor._apply`. Every eager op but the operators comes through here, so it makes few calls."""
+    if recorder.get() is not None:
+        return traced.apply(primitive, operands, attrs)
     tensor_type, enabled = tensor.Tensor, grad_enabled.get()
     arrays: list[Array] = []
     sources: list[Node | None] = []
@@ -78,32 +82,33 @@ def apply(primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]
                 else:
                     node = None
             operand = operand._data
-        elif type(operand) is np.ndarray:
+        elif type(operand) is _ndarray:
             has_ndarray = True
         arrays.append(operand)
         sources.append(node)
-    out = primitive.kernel(*arrays, **attrs)
+    out = primitive.kernel(*arrays, **attrs) if attrs else primitive.kernel(*arrays)
     if needs_gradient and has_ndarray:
         arrays = [x._data if isinstance(x, tensor_type) else _snapshot(x) for x in operands]
     if primitive.multiple_results:
         source = MultipleApplication(sources, primitive, arrays, attrs, out) if needs_gradient else None
         return results_of(source, out)
-    if type(out) is not np.ndarray:
-        out = np.asarray(out)
-    needs_gradient = needs_gradient and out.dtype.kind in INEXACT
-    result = tensor.from_node(
-        out, Application(sources, primitive, arrays, attrs, out) if needs_gradient else None
-    )
+    result = _new(tensor_type)
+    result._data = out = out if type(out) is _ndarray else np.asarray(out)
+    result._node = result._view = result._grad = None
+    if needs_gradient and out.dtype.kind in INEXACT:
+        result._node = Application(sources, primitive, arrays, attrs, out)
     if primitive.is_view and enabled and primitive is not ops.stop_gradient:
         parent = operands[0]
-        if isinstance(parent, tensor_type) and owner_of(out) is owner_of(parent._data):
+        if isinstance(parent, tensor_type) and (
+            out.base is arrays[0] or owner_of(out) is owner_of(arrays[0])
+        ):
             extra = [_snapshot(operand) for operand in operands[1:]] if len(operands) > 1 else ()
             result._view = View(parent, primitive, extra, attrs)
     return result
 
 
 def basic_key(subscript: Any, ndim: int) -> Key | None:
-    """The key for Python ints and slices of them, found more quickly than by `ops.parse`."""
+    """The key for Python ints, slices of them and None, found more quickly than by `ops.parse`."""
     if type(subscript) is int:
         return (subscript,) + _WHOLE * (ndim - 1)
     key: list[Any] = []
@@ -113,6 +118,8 @@ def basic_key(subscript: Any, ndim: int) -> Key | None:
             if not _SLICE_PARTS.issuperset(map(type, parts)):
                 return None
             entry = tuple.__new__(ops.Slice, parts)
+        elif entry is None:
+            ndim += 1
         elif type(entry) is not int:
             return None
         key.append(entry)

@@ -15,11 +15,18 @@ from dy2st.runtime.ops import Array, NotTraceable, Wrapper, recorder
 Method = Callable[..., Any]
 
 _PLAIN_OPERANDS = frozenset([bool, int, float, complex, np.ndarray])
+_ARRAY_OPERANDS = (NumpyProtocols, np.number, np.bool_)
+_SEQUENCES = (tuple, list)
 _CHEAP_POWERS = {2: ops.square, 0.5: ops.sqrt, -1: ops.reciprocal}
 
 
+@functools.cache
+def _all_axes(ndim: int) -> tuple[int, ...]:
+    return tuple(range(ndim))
+
+
 def _is_operand(x: Any) -> bool:
-    return type(x) in _PLAIN_OPERANDS or isinstance(x, NumpyProtocols | np.number | np.bool_)
+    return type(x) in _PLAIN_OPERANDS or isinstance(x, _ARRAY_OPERANDS)
 
 
 def _beside_other_types(ufunc: np.ufunc, x: Array, other: Any, operands: tuple[Any, Any]) -> Any:
@@ -105,7 +112,7 @@ def _reducing(function: Method, reduce: Method) -> Method:
             return general(
                 self, axis, *args, **kwargs, **({} if keepdims is False else {"keepdims": keepdims})
             )
-        axes = tuple(range(ndim)) if axis is None else (axis % ndim,)
+        axes = _all_axes(ndim) if axis is None else (axis % ndim,)
         result = reduce(self, axes=axes)
         return ops.expand_dims(result, axes) if keepdims else result
 
@@ -130,6 +137,7 @@ class FlatView:
 
     def __init__(self, base: Array) -> None:
         self.base = base
+        self.is_taken = False  # by a loop of converted code
 
     def __len__(self) -> int:
         return operator.index(self.base.size)
@@ -253,7 +261,7 @@ class ArrayMethods(NumpyProtocols):
 
     @property
     def T(self) -> Array:
-        return self if self.is_scalar else ops.transpose(self, axes=tuple(range(self.ndim - 1, -1, -1)))
+        return self if self.is_scalar else ops.transpose(self, axes=_all_axes(self.ndim)[::-1])
 
     @property
     def mT(self) -> Array:
@@ -315,7 +323,7 @@ class ArrayMethods(NumpyProtocols):
             np.empty(0, self.dtype).astype(dtype, casting=casting)
         if order != "K":
             return _same_kind(self, apply(np.array, (self, dtype), {"order": order, "copy": copy or None}))
-        return _same_kind(self, apply(np.astype, (self, dtype), {"copy": copy}))
+        return _same_kind(self, apply(np.astype, (self, dtype), {} if copy is True else {"copy": copy}))
 
     def copy(self, order: str = "C") -> Array:
         return _same_kind(self, ops.copy(self) if order == "C" else apply(np.copy, (self, order), {}))
@@ -330,8 +338,12 @@ class ArrayMethods(NumpyProtocols):
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
         sizes = _one_sequence(shape)
-        if recorder.get() is None and type(sizes) is tuple and not options and {*map(type, sizes)} == {int}:
-            return ops.reshape_op(self, shape=sizes)  # The kernel works out a size of -1.
+        if not options and type(sizes) in _SEQUENCES and recorder.get() is None:
+            for size in sizes:
+                if type(size) is not int:
+                    break
+            else:
+                return ops.reshape_op(self, shape=tuple(sizes))  # The kernel works out a size of -1.
         return apply(np.reshape, (self, sizes), options)
 
     def transpose(self, *axes: Any) -> Array:

@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import operator
 from collections.abc import Iterator
+from functools import lru_cache
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, NoReturn
 
@@ -18,6 +19,7 @@ from dy2st.runtime.numpy.nests import leaves, map_leaves
 from dy2st.runtime.numpy.registry import COMPOSITES, Composite, Unsupported, positional_names, supported
 from dy2st.runtime.numpy.standins import is_constant, probe, run_for_real, stand_ins
 from dy2st.runtime.numpy.values import (
+    ARRAYS,
     NUMBERS,
     as_ndarray,
     expect_sizes,
@@ -98,20 +100,26 @@ def call(function: Any, args: Args, kwargs: Kwargs) -> Any:
     return apply(function, args, kwargs)
 
 
+@lru_cache(maxsize=2048)
+def _route(function: Any) -> tuple[ops.Primitive | None, Composite | None, float]:
+    """The function's primitive, its composite, and the position of its `out`."""
+    composite = COMPOSITES.get(function) or composites.for_ufunc(function)
+    return ops.BY_UFUNC.get(function), composite, _out_position(function)
+
+
 def apply(function: Any, args: Args, kwargs: Kwargs) -> Any:
-    is_ufunc = type(function) is np.ufunc
-    if is_ufunc and not kwargs and function in ops.BY_UFUNC and _all_operands(args, function.nin):
-        return ops.BY_UFUNC[function](*args)
+    primitive, composite, out_position = _route(function)
+    if primitive is not None and not kwargs and _all_operands(args, function.nin):
+        return primitive(*args)
     if kwargs:
         kwargs = {key: x for key, x in kwargs.items() if x is not _NO_VALUE}
     recording = recorder.get() is not None
     if recording:
         _require_inert(function, args, kwargs)
-    if "out" in kwargs or len(args) > _out_position(function):
+    if "out" in kwargs or len(args) > out_position:
         args, kwargs, out = _split_out(function, args, kwargs)
         if out is not None:
             return _compute_into(function, args, kwargs, out)
-    composite = COMPOSITES.get(function) or composites.for_ufunc(function)
     if recording:
         return _record(function, composite, args, kwargs)
     if composite is not None:
@@ -166,10 +174,13 @@ def _with_layout(result: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def _all_operands(args: Args, count: int) -> bool:
     """Whether a primitive can take these as they are."""
+    has_array = False
     for x in args:
-        if not isinstance(x, Wrapper | TracedArray) and type(x) not in NUMBERS:
+        if isinstance(x, ARRAYS):
+            has_array = True
+        elif type(x) not in NUMBERS:
             return False
-    return len(args) == count and any(type(x) not in NUMBERS for x in args)
+    return has_array and len(args) == count
 
 
 def _require_inert(function: Any, args: Args, kwargs: Kwargs) -> None:

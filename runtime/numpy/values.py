@@ -16,7 +16,8 @@ from dy2st.runtime.tracing.number import check_range
 # An int, or a traced Python int.
 Size = Any
 NUMBERS = (bool, int, float, complex)
-_ARRAYS = (Wrapper, TracedArray)
+ARRAYS = (Wrapper, TracedArray)
+_SEQUENCES = (list, tuple, range)
 
 
 def raw(x: Any) -> Any:
@@ -37,7 +38,7 @@ def as_array(x: Any) -> Array:
     """An array or a NumPy scalar for any array-like."""
     if isinstance(x, TracedList):
         return stack_list(x)
-    if isinstance(x, _ARRAYS):
+    if isinstance(x, ARRAYS):
         return x
     if type(x) in NUMBERS:
         return np.asarray(x)[()]
@@ -82,6 +83,8 @@ def as_float(x: Any) -> Array:
 
 
 def as_size(x: Any) -> Size:
+    if type(x) is int:
+        return x
     x = raw(x)
     try:
         return operator.index(x)
@@ -90,7 +93,7 @@ def as_size(x: Any) -> Size:
 
 
 def is_sequence(x: Any) -> bool:
-    return isinstance(x, list | tuple | range) or bool(getattr(x, "ndim", 0))
+    return isinstance(x, _SEQUENCES) or bool(getattr(x, "ndim", 0))
 
 
 def as_sizes(shape: Any) -> tuple[Size, ...]:
@@ -98,7 +101,7 @@ def as_sizes(shape: Any) -> tuple[Size, ...]:
 
 
 def is_known(*values: Any) -> bool:
-    return not any(isinstance(raw(value), Traced) for value in values)
+    return recorder.get() is None or not any(isinstance(raw(value), Traced) for value in values)
 
 
 def larger(a: Size, b: Size) -> Size:
@@ -121,8 +124,10 @@ def expect_sizes(first: Iterable[Size], second: Iterable[Size], message: str) ->
 
 
 def one_axis(axis: Any, ndim: int) -> int:
-    supported(not isinstance(axis, bool))
-    return normalize_axis_index(operator.index(axis), ndim)
+    if type(axis) is not int:
+        supported(not isinstance(axis, bool))
+        axis = operator.index(axis)
+    return normalize_axis_index(axis, ndim)
 
 
 def some_axes(axis: Any, ndim: int) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ Each takes ndarrays, traced values and Tensors alike, so code written with them 
 """
 
 # ruff: noqa: F403
+from dy2st.runtime.ops.composite import *
 from dy2st.runtime.ops.control import *
 from dy2st.runtime.ops.convolution import *
 from dy2st.runtime.ops.decompositions import *

@@ -97,7 +97,7 @@ def _infer_reshape(x: Value, *sizes: Value, shape: Shape) -> ArrayType:
 
 
 def _reshape(x: Array, *sizes: Any, shape: Shape) -> Array:
-    if any(size < 0 for size in sizes):
+    if sizes and min(sizes) < 0:
         raise ValueError("negative dimensions are not allowed")
     return np.asarray(x).reshape(fill_sizes(shape, sizes) if sizes else shape)
 
@@ -241,7 +241,8 @@ stop_gradient = Primitive(
 
 def _cast(x: Array, *, dtype: np.dtype[Any]) -> Array:
     x = np.asarray(x)
-    return (x.real if x.dtype.kind == "c" and dtype.kind not in "cb" else x).astype(dtype)[()]
+    converted = (x.real if x.dtype.kind == "c" and dtype.kind not in "cb" else x).astype(dtype)
+    return converted if converted.ndim else converted[()]
 
 
 cast = Primitive(
@@ -343,7 +344,8 @@ def _concatenate_raises(op: Op) -> list[type[BaseException]]:
 def _concatenate_vjp(grad: Array, out: Array, *parts: Array, axis: int) -> list[Array | None]:
     ends = list(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
     before = (slice(None),) * axis
-    pieces = [ops.getitem(grad, (*before, slice(start, stop))) for start, stop in itertools.pairwise(ends)]
+    read = operator.getitem if type(grad) is np.ndarray else ops.getitem
+    pieces = [read(grad, (*before, slice(start, stop))) for start, stop in itertools.pairwise(ends)]
     return [
         astype(piece, part.dtype) if part.dtype.kind == "f" else None
         for piece, part in zip(pieces, parts, strict=True)

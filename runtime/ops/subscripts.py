@@ -80,7 +80,7 @@ def _key_part(part: Any, operands: list[Array]) -> int | str | None:
 
 
 def parse(x: Array, subscript: Any) -> Subscript:
-    entries = subscript if isinstance(subscript, tuple) else (subscript,)
+    entries: Sequence[Any] = subscript if isinstance(subscript, tuple) else (subscript,)
     hashable = []
     for entry in entries:
         if type(entry) is slice:
@@ -92,7 +92,15 @@ def parse(x: Array, subscript: Any) -> Subscript:
         hashable.append(entry)
     else:
         return _parse_constant(getattr(x, "ndim", 0), *hashable)
-    return _parse(x, len(static_shape(x)), [_as_entry(entry) for entry in entries])
+    entries = [_as_entry(entry) for entry in entries]
+    ndim = len(static_shape(x))
+    if len(entries) <= ndim and all(map(_is_positions, entries)):
+        return Subscript((Step.of(gather, len(entries)),), [ops.astype(e, np.int64) for e in entries])
+    return _parse(x, ndim, entries)
+
+
+def _is_positions(entry: Any) -> bool:
+    return getattr(entry, "ndim", 0) > 0 and not _is_mask(entry)
 
 
 @lru_cache(maxsize=4096)

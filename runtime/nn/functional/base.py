@@ -1,43 +1,18 @@
 """What the functions share: taking their inputs, and running as one step of the eager tape."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from dy2st.runtime import ops
-from dy2st.runtime.ops import Array, Primitive, recorder
+from dy2st.runtime.ops import Array, OneStep, recorder
 from dy2st.runtime.tensor import Tensor, to_tensor
 
 
-def _never_recorded(*operands: Array, **attrs: Any) -> NoReturn:
-    raise TypeError("a composite is recorded as the ops that it is made of")
-
-
-class Composite(Primitive):
-    """A function of ops that eager code runs on bare arrays and differentiates in one step.
-
-    A program holds only the ops inside it, so back ends and exporters never meet one.
-    """
-
-    def __init__(self, body: Callable[..., Array], vjp: Any, multiple_results: bool = False) -> None:
-        name = body.__name__.lstrip("_")
-        super().__init__(name, body, _never_recorded, vjp=vjp, multiple_results=multiple_results)
-
-    def __post_init__(self) -> None:
-        """Unlike a primitive, it is not registered by name."""
-
-    def __call__(self, *operands: Array, **attrs: Any) -> Any:
-        if recorder.get() is None:
-            for operand in operands:
-                if isinstance(operand, Tensor):
-                    return operand._apply(self, operands, attrs)
-        return self.kernel(*operands, **attrs)
-
-
-def composite(*vjp: Callable[..., Array] | None) -> Callable[[Callable[..., Array]], Composite]:
+def composite(*vjp: Callable[..., Array] | None) -> Callable[[Callable[..., Array]], OneStep]:
     """Takes one gradient rule for each operand. They must agree with the gradient of the body."""
-    return lambda body: Composite(body, vjp)
+    return lambda body: OneStep(body, vjp)
 
 
 def as_tensor(x: Array) -> Any:

@@ -10,7 +10,6 @@ from dy2st.runtime.inference import inference
 from dy2st.runtime.nn import arguments
 from dy2st.runtime.nn.arguments import SizeLike
 from dy2st.runtime.nn.functional.base import (
-    Composite,
     as_floats,
     as_tensor,
     axis_of,
@@ -46,7 +45,7 @@ def _standardize_vjp(
     return grad * (1 / spread) + out * slope + (by_mean * share - _mean(grad, axes) / spread)
 
 
-_standardized = Composite(_standardize, [_standardize_vjp], multiple_results=True)
+_standardized = ops.OneStep(_standardize, [_standardize_vjp], multiple_results=True)
 
 
 def _affine(x: Array, weight: Array, bias: Array) -> Any:

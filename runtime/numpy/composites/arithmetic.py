@@ -11,6 +11,8 @@ from dy2st.runtime.numpy.registry import implements, supported
 from dy2st.runtime.numpy.values import as_array, as_float, as_number, is_known, operand, scalar_if_0d, write
 from dy2st.runtime.ops import Array
 
+_REALS = (int, float)
+
 
 def _in_loop_dtypes(ufunc: np.ufunc, *inputs: Any) -> list[Array]:
     operands = [operand(x) for x in inputs]
@@ -67,17 +69,8 @@ def _is_no_bound(x: Array, bound: Any, end: str) -> bool:
     return bound <= np.iinfo(x.dtype).min if end == "min" else bound >= np.iinfo(x.dtype).max
 
 
-@implements(np.clip)
-def clip(a: Any, a_min: Any = ..., a_max: Any = ..., *, min: Any = None, max: Any = None) -> Array:
-    x = as_array(a)
-    if a_min is not ... or a_max is not ...:
-        supported(a_min is not ... and a_max is not ... and min is None and max is None)
-        min, max = a_min, a_max
-    if _is_no_bound(x, min, "min"):
-        return ops.positive(x) if _is_no_bound(x, max, "max") else ops.minimum(x, operand(max))
-    if _is_no_bound(x, max, "max"):
-        return ops.maximum(x, operand(min))
-    x, low, high = ops.promote(x, operand(min), operand(max))
+def _clip(x: Array, low: Array, high: Array) -> Array:
+    x, low, high = ops.promote(x, low, high)
     supported(x.dtype.kind != "c")
     for bound, passes in ((low, ops.less), (high, ops.greater)):
         outside = passes(x, bound)
@@ -85,6 +78,28 @@ def clip(a: Any, a_min: Any = ..., a_max: Any = ..., *, min: Any = None, max: An
             outside = ops.logical_or(outside, ops.isnan(bound))
         x = ops.where(outside, bound, x)
     return x
+
+
+def _clip_vjp(grad: Array, out: Array, x: Array, low: float, high: float) -> Array:
+    return ops.where(ops.logical_or(x < low, x > high), 0, grad)
+
+
+_clip_to_range = ops.OneStep(_clip, [_clip_vjp], kernel=np.ndarray.clip)
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = ..., a_max: Any = ..., *, min: Any = None, max: Any = None) -> Array:
+    x = as_array(a)
+    if a_min is not ... or a_max is not ...:
+        supported(a_min is not ... and a_max is not ... and min is None and max is None)
+        min, max = a_min, a_max
+    if type(min) in _REALS and type(max) in _REALS and min <= max and x.dtype.kind == "f":
+        return _clip_to_range(x, min, max)
+    if _is_no_bound(x, min, "min"):
+        return ops.positive(x) if _is_no_bound(x, max, "max") else ops.minimum(x, operand(max))
+    if _is_no_bound(x, max, "max"):
+        return ops.maximum(x, operand(min))
+    return _clip(x, operand(min), operand(max))
 
 
 @implements(np.round, np.around)

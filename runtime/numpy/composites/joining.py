@@ -48,6 +48,26 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Array:
     return ops.concatenate(*parts, axis=one_axis(axis, parts[0].ndim))
 
 
+def _stack(*parts: Array, axis: int) -> Array:
+    return ops.concatenate(*(ops.expand_dims(x, [axis]) for x in parts), axis=axis)
+
+
+def _stack_arrays(*parts: Array, axis: int) -> Array:
+    key = (slice(None),) * axis + (None,)
+    return np.concatenate([x[key] for x in parts], axis)
+
+
+def _stack_vjp(grad: Array, out: Array, *parts: Array, axis: int) -> list[Array | None]:
+    before = (slice(None),) * axis
+    return [
+        ops.astype(grad[(*before, k)], part.dtype) if part.dtype.kind == "f" else None
+        for k, part in enumerate(parts)
+    ]
+
+
+_stacked = ops.OneStep(_stack, _stack_vjp, kernel=_stack_arrays)
+
+
 @implements(np.stack)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
     if isinstance(arrays, TracedList):
@@ -55,8 +75,7 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
         stacked = join_list(arrays)
         return moveaxis(stacked, 0, axis) if axis else stacked
     parts = _parts(arrays, dtype)
-    axis = one_axis(axis, parts[0].ndim + 1)
-    return ops.concatenate(*(ops.expand_dims(x, [axis]) for x in parts), axis=axis)
+    return _stacked(*parts, axis=one_axis(axis, parts[0].ndim + 1))
 
 
 @implements(np.vstack)

@@ -125,6 +125,25 @@ def squared_magnitude(x: Array) -> Array:
     return ops.square(ops.real(x)) + ops.square(ops.imag(x)) if x.dtype.kind == "c" else x * x
 
 
+def _centred(x: Array, axes: tuple[int, ...], ddof: int) -> tuple[Array, Any]:
+    """The deviations from the mean, and their degrees of freedom."""
+    count = ops.count_along(x, axes)
+    return x - ops.expand_dims(ops.reduce_sum(x, axes=axes) / count, axes), larger(count - ddof, 0)
+
+
+def _variance(x: Array, *, axes: tuple[int, ...], ddof: int) -> Array:
+    deviations, freedom = _centred(x, axes, ddof)
+    return ops.reduce_sum(deviations * deviations, axes=axes) / freedom
+
+
+def _variance_vjp(grad: Array, out: Array, x: Array, *, axes: tuple[int, ...], ddof: int) -> Array:
+    deviations, freedom = _centred(x, axes, ddof)
+    return ops.expand_dims(grad * 2 / freedom, axes) * deviations
+
+
+_variance_step = ops.OneStep(_variance, [_variance_vjp])
+
+
 @implements(np.var)
 def var(
     a: Any,
@@ -137,8 +156,12 @@ def var(
 ) -> Array:
     a = as_array(a)
     supported(a.dtype != np.float16 and (correction is ... or ddof == 0))
+    ddof = ddof if correction is ... else correction
+    if where is True and type(ddof) is int and a.dtype.kind == "f":
+        axes = some_axes(axis, a.ndim)
+        return kept(_variance_step(a, axes=axes, ddof=ddof), axes, keepdims)
     deviations = squared_magnitude(a - mean(a, axis, keepdims=True, where=where))
-    freedom = _count_where(a, axis, keepdims, where) - (ddof if correction is ... else correction)
+    freedom = _count_where(a, axis, keepdims, where) - ddof
     summed = total(deviations, axis, keepdims=keepdims, where=where)
     return _divided(summed, larger(freedom, 0) if ops.weak_type(freedom) is int else ops.maximum(freedom, 0))
 

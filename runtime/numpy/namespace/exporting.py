@@ -42,7 +42,7 @@ def _sets_precision(x: Any) -> bool:
 def tensor_result(function: Function, *args: Any, **kwargs: Any) -> Any:
     """Floats made from Python numbers alone are float32. Otherwise NumPy's rules decide."""
     result = apply(function, args, kwargs)
-    if type(result) is Tensor and args and type(args[0]) is Tensor:
+    if type(result) is Tensor:
         return result
     given = leaves([args, [x for key, x in kwargs.items() if key == "dtype" or not isinstance(x, str)]])
     narrow = {} if any(map(_sets_precision, given)) else _SINGLE_PRECISION

@@ -106,3 +106,30 @@ def test_a_function_without_a_gradient_says_so():
     x = rt.to_tensor([1.0, 2.0, 4.0], stop_gradient=False)
     with pytest.raises(rt.GradientError, match=r"numpy\.i0"):
         (np.i0(x) + x).sum().backward()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.clip(0, 1),
+        lambda x: x.clip(-1.0, -0.0),
+        lambda x: np.stack([x, np.ones((2, 3), "float32"), x.astype("float32"), x > 0], -1),
+        lambda x: np.stack([x[0, 0], x[1, 1]]),
+        lambda x: x.var(),
+        lambda x: x.std(1, ddof=1, keepdims=True),
+        lambda x: x[0, 0].var(),
+        lambda x: x[None, 1, None, :2],
+    ],
+)
+def test_one_eager_step_agrees_with_the_recorded_ops(function):
+    def derivatives(x):
+        result = function(x)
+        (first,) = rt.grad(np.sin(result + 1).sum(), x, create_graph=True)
+        return result, first, rt.grad((first * first).sum(), x)[0]
+
+    data = np.array([[-0.0, 0.0, 1.0], [0.5, -2.0, 3.0]])
+    x = rt.to_tensor(data, stop_gradient=False)
+    eager, captured = derivatives(x), dy2st.to_static(derivatives, full_graph=True, backend="numpy")(x)
+    for found, expected in [(eager[0], function(data)), *zip(eager, captured, strict=True)]:
+        np.testing.assert_allclose(np.asarray(found), np.asarray(expected), atol=1e-6, strict=True)
+    np.testing.assert_array_equal(np.signbit(eager[0].numpy()), np.signbit(captured[0].numpy()))
