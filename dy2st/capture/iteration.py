@@ -16,6 +16,7 @@ from dy2st.capture import (
     containers,
     loops,
     operators,
+    runs,
     statements,
 )
 from dy2st.capture.errors import Refusal, Restart
@@ -25,7 +26,6 @@ from dy2st.capture.state import DICT_VIEWS
 from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
     MAPPINGS,
-    NUMBERS,
     SEQUENCES,
     Choice,
     Symbolic,
@@ -35,6 +35,7 @@ from dy2st.capture.values import (
 )
 from dy2st.jst import Each, Element, Variables, When
 from dy2st.runtime import ops
+from dy2st.runtime.numpy.methods import FlatView
 from dy2st.runtime.tracing import TracedArray, TracedNumber, current_scope
 from dy2st.transpiler import is_converted
 
@@ -325,11 +326,12 @@ def can_stage(value: Any) -> bool:
     if type(value) is Choice:
         return not isinstance(containers.length(value), int) or any(map(can_stage, value.alternatives))
     if python_type(value) not in (*SEQUENCES, tuple):
-        return python_type(value) is range or hasattr(value, "dtype")
+        is_array = isinstance(value, TracedArray) or is_tensor(value)
+        return python_type(value) is range or is_array or runs.is_long_text(value)
     items = containers.contents(value)
-    kinds = {Choice if type(item) is Choice else python_type(item) for item in items}
-    is_numbers = len(kinds) == 1 and issubclass(kinds.pop(), (*NUMBERS, np.number))
-    return run_of(items) is not None or (is_numbers and len(items) > LONGEST_UNROLLED_LIST)
+    if run_of(items) or runs.is_long_table(items):
+        return True
+    return len(items) > LONGEST_UNROLLED_LIST and runs.are_like_numbers(items)
 
 
 def _is_indexed(value: Any) -> bool:
@@ -345,6 +347,8 @@ def iterate(value: Any) -> Cursor:
             return iterate(possible[0])
         if not all(map(_is_indexed, possible)):
             return iterate(branches.choose(value, containers.list_of))
+    elif type(value) is FlatView:
+        return _elements(value)
     elif method := attributes.python_method(value, "__iter__"):
         iterator = method()
         advance = attributes.python_method(iterator, "__next__")
@@ -361,6 +365,14 @@ def iterate(value: Any) -> Cursor:
     if iterator is value:
         refuse(f"an iterator of type {type(value).__name__} is advanced")
     return ForeignCursor(iterator, is_pure=True)
+
+
+def _elements(flat: FlatView) -> Cursor:
+    """`array.flat` is an iterator: a second loop over it would go on from where the first stopped."""
+    if flat.is_taken:
+        refuse("one `flat` iterator is looped over twice", "Use `ravel()`.")
+    flat.is_taken = True
+    return SequenceCursor(np.flatiter, Span(lambda: flat.base.size, flat.__getitem__))
 
 
 def _live_items(collection: Any) -> Iterator[Any]:

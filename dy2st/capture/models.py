@@ -9,7 +9,6 @@ import contextlib
 import copy
 import functools
 import inspect
-import itertools
 import math
 import operator
 import typing
@@ -28,6 +27,7 @@ from dy2st.capture import (
     folds,
     grids,
     iteration,
+    itertools_models,
     library,
     messages,
     numbers,
@@ -82,7 +82,16 @@ def _range(*bounds: Any) -> Any:
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    cursors = iteration.counter(numbers.index(start)), iteration.iterate(iterable)
+    number = numbers.index(start)
+
+    def numbered(item: Any) -> Element:
+        nonlocal number
+        number += 1
+        return Element((number - 1, item))
+
+    if type(iterable) is iteration.LazyGenerator and iterable.is_unstarted:
+        return iteration.LazyGenerator(Each(iterable, numbered))
+    cursors = iteration.counter(number), iteration.iterate(iterable)
     return iteration.ZipCursor(enumerate, cursors, lambda *pair: pair)
 
 
@@ -117,29 +126,6 @@ def _next(iterator: Any, default: Any = _NOT_GIVEN, /) -> Any:
         if default is _NOT_GIVEN:
             raise
         return default
-
-
-def _itertool(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """These only pass items along, so the real ones serve, fed by our own iterators."""
-    if tool is itertools.repeat:
-        return iteration.ForeignCursor(pure(tool, *args, **kwargs), is_pure=True)
-    count = len(args) if tool in (itertools.chain, itertools.zip_longest) else 1
-    cursors = list(map(iteration.iterate, args[:count]))
-    return iteration.ForeignCursor(native(tool, *cursors, *args[count:], **kwargs), cursors, is_pure=True)
-
-
-def _count(start: Any = 0, step: Any = 1) -> Any:
-    if python_type(start) is not int or python_type(step) is not int:
-        return iteration.ForeignCursor(_pure(itertools.count, start, step), is_pure=True)
-    return iteration.counter(start, step)
-
-
-def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
-    items, step = (
-        iteration.iterate(iterable),
-        functools.partial(calls.call, operator.add if func is None else func),
-    )
-    return iteration.ForeignCursor(itertools.accumulate(items, step, initial=initial))
 
 
 def _isinstance(value: Any, kinds: Any, /) -> Any:
@@ -290,8 +276,7 @@ def _table() -> dict[int, Model]:
         **folds.MODELS,
         **grids.MODELS,
         **messages.MODELS,
-        itertools.count: _count,
-        itertools.accumulate: _accumulate,
+        **itertools_models.MODELS,
         **numbers.MODELS,
         **library.MODELS,
     }
@@ -299,8 +284,6 @@ def _table() -> dict[int, Model]:
         function = getattr(operator, name)
         if function not in table and (hasattr(int, f"__{name.strip('_')}__") or name in _OTHER_OPERATORS):
             table[function] = partial(operators.operate, function)
-    for name in ("chain", "cycle", "islice", "pairwise", "repeat", "zip_longest"):
-        table[getattr(itertools, name)] = partial(_itertool, getattr(itertools, name))
     others = [
         getattr(builtins, name)
         for name in ("ascii", "bin", "bytes", "chr", "hex", "issubclass", "oct", "ord")

@@ -330,6 +330,8 @@ def get_item(value: Any, key: Any) -> Any:
         return method(key)
     if kind in MAPPINGS:
         return look_up(value, key, lambda: _missing_key(value, key))
+    if _is_traced_integer(key) and runs.is_long_text(value):
+        return runs.letter_at(value, key)
     if kind not in (*SEQUENCES, tuple, range) and not (isinstance(value, tuple) and not outside.owns(value)):
         attributes.require_stateless(value, "__getitem__")
         if isinstance(key, TracedNumber):

@@ -24,6 +24,8 @@ from dy2st.runtime.tracing import (
 
 # A list up to this long is indexed by a branch for each item; a longer one becomes a Run.
 MOST_BRANCHES = 8
+# Loops over a string up to this long are unrolled, so that its letters stay constants.
+LONGEST_SHORT_TEXT = 32
 
 
 def _meeting() -> templates.Meeting:
@@ -49,19 +51,50 @@ def _position(index: Any, length: Any, message: str) -> Value:
     return value_of(ops.astype(index, np.int64))
 
 
+def are_like_numbers(items: Sequence[Any]) -> bool:
+    kinds = {Choice if type(item) is Choice else python_type(item) for item in items}
+    return len(kinds) == 1 and issubclass(kinds.pop(), (*NUMBERS, np.number))
+
+
+def is_long_table(items: Sequence[Any]) -> bool:
+    """Many tuples with numbers of one type in each column, such as the edges of a graph."""
+    if len(items) <= loops.FEW_TRIPS or not all(type(row) is tuple for row in items):
+        return False
+    return len(set(map(len, items))) == 1 and all(map(are_like_numbers, zip(*items, strict=True)))
+
+
+def is_long_text(text: Any) -> bool:
+    """A long string of so few letters that one Choice can stand for any of them."""
+    return (
+        type(text) is str and len(text) > LONGEST_SHORT_TEXT and len(set(text)) <= templates.MOST_ALTERNATIVES
+    )
+
+
+def letter_at(text: str, index: Any) -> Any:
+    letters = tuple(dict.fromkeys(text))
+    position = wrap(_position(index, len(text), "string index out of range"))
+    tag = ops.getitem(np.array(list(map(letters.index, text)), np.int64), position)
+    return Choice(value_of(tag), letters) if len(letters) > 1 else letters[0]
+
+
 def get(items: Sequence[Any], index: Any) -> Any:
     """`items[index]`, where the list is a Run or the integer index is traced."""
     message, run = f"{type(items).__name__} index out of range", run_of(items)
     if run is None:
-        kinds = set(map(python_type, items)) if not any(type(item) is Choice for item in items) else {Choice}
-        if len(kinds) != 1 or not issubclass(next(iter(kinds)), (*NUMBERS, np.number)):
+        if is_long_table(items):
+            return tuple(
+                get(list(column) if type(items) is list else column, index)
+                for column in zip(*items, strict=True)
+            )
+        is_numbers = are_like_numbers(items)
+        if not is_numbers:
             loops.prefer_constant(index)
         if not items:
             raise IndexError(message)
         position = wrap(_position(index, len(items), message))
-        if len(kinds) == 1 and all(type(item) in NUMBERS for item in items):
+        if is_numbers and all(type(item) in NUMBERS for item in items):
             table = np.array(items)
-            if table.dtype == np.array(kinds.pop()()).dtype:
+            if table.dtype == np.dtype(type(items[0])):
                 return TracedNumber.of(ops.getitem(table, position))
         if len(items) <= MOST_BRANCHES or any(map(_is_object, items)):
             if len(items) > templates.MOST_ALTERNATIVES:

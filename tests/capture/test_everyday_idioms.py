@@ -111,6 +111,46 @@ def test_a_loop_over_pairs_of_indices_stays_a_loop(pairs, backend):
     assert count_ops(assert_captured(weighted, backend)) < 100
 
 
+TEXT, EDGES = "GATTACA" * 50, [(k % 4, k / 8) for k in range(300)]
+
+
+@pytest.mark.parametrize("size", [lambda x: 400, lambda x: 3 * (x > 1).sum()], ids=["long", "any"])
+@pytest.mark.parametrize(
+    "items",
+    [
+        lambda y: y.reshape(1, -1).flat,
+        lambda y: (b - a for a, b in itertools.pairwise(y)),
+        lambda y: (k * b for k, (_, b) in enumerate(itertools.pairwise(y), 1)),
+        lambda y: itertools.accumulate(y, max),
+        lambda y: itertools.accumulate(y, initial=2.0),
+        lambda y: itertools.chain(y, [1.0], range(len(y))),
+        lambda y: itertools.islice(y, 1, 350, 2),
+        lambda y: itertools.repeat(2.0, len(y) - 1),
+        lambda y: (len(y) * i + weight for i, weight in EDGES),
+        lambda y: (len(y) * (letter == "A") for letter in TEXT),
+        lambda y: (TEXT[k] != TEXT[-k] for k in range(len(y))),
+    ],
+)
+def test_a_loop_over_a_long_iterator_stays_a_loop(items, size, backend):
+    def smooth(x):
+        y, total = np.sin(np.arange(size(x)) * x[0]), 0.0
+        for item in items(y):
+            total = total * 0.99 + item
+            y[len(y) // 2 :][:1] += 0.125
+        return total
+
+    assert count_ops(assert_captured(smooth, backend)) < 250
+
+
+def test_a_flat_iterator_does_not_start_again():
+    def twice(x):
+        elements = x.flat
+        return sum(elements), sum(elements)
+
+    with pytest.raises(ConversionError, match="looped over twice"):
+        to_static(twice, full_graph=True)(VECTORS[0])
+
+
 def test_only_the_short_loops_are_unrolled_if_that_suffices(backend):
     def relax(x):
         parts = [x * 2 for _ in range(3)]
