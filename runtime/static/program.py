@@ -22,6 +22,7 @@ class Program(ir.Program):
     def __init__(self, block: ir.Block | None = None) -> None:
         super().__init__(block)
         self.recording = Recording(self)
+        self.recording.folds_arrays = False
         # Every run computes these values, and hands each to its function.
         self.on_result: dict[ir.Value, Callable[[Any], None]] = {}
 

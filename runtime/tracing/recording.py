@@ -26,6 +26,8 @@ class Recording:
     ) -> None:
         self.program = program or Program()
         self.locate = locate
+        # A program that is built by hand shows every op on arrays, even on constant ones.
+        self.folds_arrays = True
         self.root = Scope(None, self, self.program.block)
         self._identities = itertools.count(1)
         # Inputs that every run must be given this same real array for.
@@ -66,7 +68,11 @@ class Recording:
             operands = primitive.prepare(*operands, **attrs)
         if primitive.is_view:
             return lift(operands[0]).viewed(primitive, [value_of(x) for x in operands[1:]], attrs)
-        results = self.evaluate(scope, primitive, [value_of(operand) for operand in operands], attrs)
+        values = [value_of(operand) for operand in operands]
+        if self.folds_arrays or all(getattr(x, "is_scalar", True) for x in operands):
+            results = self.evaluate(scope, primitive, values, attrs)
+        else:
+            results = scope.emit(primitive, values, attrs).results
         c_ordered = (
             primitive is ops.copy
             or (primitive is ops.matmul and results[0].ndim == 2)

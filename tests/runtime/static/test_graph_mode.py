@@ -138,3 +138,13 @@ def test_a_value_of_another_program_cannot_be_fetched():
         x = static.data("x", [2])
     with pytest.raises(ValueError, match="another program"):
         static.Executor("numpy").run(static.Program(), {}, [x])
+
+
+def test_ops_on_constants_are_recorded_too(executor):
+    program = static.Program()
+    with static.program_guard(program):
+        product = rt.matmul(rt.full((1, 2), 0.5), rt.ones((2, 2)))
+        total = rt.mean(product + product) * rt.to_tensor(3.0)
+    names = [op.name for op in program.global_block().ops]
+    assert names[-5:] == ["matmul", "add", "sum", "divide", "multiply"]
+    assert executor.run(program, fetch_list=[total]) == [6.0]
