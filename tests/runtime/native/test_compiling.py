@@ -110,7 +110,7 @@ def test_positions_that_are_provably_in_range_are_not_checked():
                 a[i, k + 1] = a[i, k]
                 k -= 1
 
-    assert count_checks(factorise, np.ones((30, 30))) <= 3
+    assert count_checks(factorise, np.ones((30, 30))) == 0
     assert count_checks(lambda a, i: a[i], np.ones(30), np.int64(0)) == 1
 
 

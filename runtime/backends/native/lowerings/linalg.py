@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native.arrays import Array
 from dy2st.runtime.backends.native.kernels.elementwise import is_supported
@@ -14,7 +12,6 @@ from dy2st.runtime.backends.native.lowerings.broadcasting import common_shape, s
 from dy2st.runtime.backends.native.lowerings.elementwise import apply
 from dy2st.runtime.backends.native.lowerings.reductions import fold
 from dy2st.runtime.backends.native.sizes import Size, evaluate, product
-
 
 # A product of more multiply-adds than this is shared among threads by itself, instead of with its batch.
 _LARGE_PRODUCT = 1 << 24

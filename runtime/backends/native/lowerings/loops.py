@@ -12,7 +12,7 @@ from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native.arrays import Array
 from dy2st.runtime.backends.native.boundary import stored_type
 from dy2st.runtime.backends.native.facts import Speculation, all_of
-from dy2st.runtime.backends.native.llvm import I64, Type, Value, Variable
+from dy2st.runtime.backends.native.llvm import BOOL, I64, Type, Value, Variable
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.lowerings.edges import (
     ScalarVariable,
@@ -32,16 +32,22 @@ _WIDE = Type.get("i", 128, 1)
 
 
 class _CarriedScalar:
-    def __init__(self, cx: Lowering, argument: ir.Value, holder: ir.Value, *, is_position: bool) -> None:
+    def __init__(self, cx: Lowering, argument: ir.Value, holder: ir.Value, enter: Array) -> None:
         self._cx, self.argument = cx, argument
         self._variable = ScalarVariable(cx.b, argument.dtype)
         self._variable.set(cx.evaluated(holder))
         self._guesses: list[str] = []
-        if argument.type == ir.INDEX and is_position:
+        if argument in cx.usage.positions:
             self._first = cx.size(holder)
-            self._guesses = [_NEVER_NEGATIVE, _NOT_NEGATIVE_INSIDE] if cx.facts.proves(self._first) else []
-            if interval(self._first)[1] <= LARGEST_SIZE:
-                self._guesses.append(_NEVER_GROWS)
+            guesses = [_NEVER_NEGATIVE, _NOT_NEGATIVE_INSIDE]
+            guesses += [_NEVER_GROWS] if interval(self._first)[1] <= LARGEST_SIZE else []
+            self._guesses = [guess for guess in guesses if self._is_borne_out(guess, self._first, enter)]
+
+    def _is_borne_out(self, guess: str, size: Size, going: Array) -> bool:
+        with self._cx.facts.scope():
+            if guess == _NOT_NEGATIVE_INSIDE:
+                self._cx.learn(going, True)
+            return self._cx.facts.proves(self._first - size if guess == _NEVER_GROWS else size)
 
     def _holds(self, guess: str) -> bool:
         return guess in self._guesses and (self.argument, guess) not in self._cx.wrong_guesses
@@ -56,16 +62,11 @@ class _CarriedScalar:
         return Array.of_size(self._cx.facts.unknown(value, 0 if is_counter else LOWEST, upper=upper))
 
     def write(self, holder: ir.Value, again: Array) -> None:
-        cx, facts = self._cx, self._cx.facts
+        cx = self._cx
         self._variable.set(cx.evaluated(holder))
         for guess in filter(self._holds, self._guesses):
-            with facts.scope():
-                if guess == _NOT_NEGATIVE_INSIDE:
-                    cx.learn(again, True)
-                if not facts.proves(
-                    self._first - cx.size(holder) if guess == _NEVER_GROWS else cx.size(holder)
-                ):
-                    cx.wrong_guesses.add((self.argument, guess))
+            if not self._is_borne_out(guess, cx.size(holder), again):
+                cx.wrong_guesses.add((self.argument, guess))
 
 
 class _CarriedArray:
@@ -127,7 +128,8 @@ class _Loop:
     def __init__(self, cx: Lowering, op: ir.Op) -> None:
         self._cx, self._op = cx, op
         (self._body,) = op.blocks
-        self._count, self._going = cx.size(op.operands[0]), cx.b.variable(cx.scalar(op.operands[1]))  # type: ignore[arg-type]
+        self._count, self._enter = cx.size(op.operands[0]), cx.evaluated(op.operands[1])
+        self._going = cx.b.variable(cx.b.coerce(cx.condition(op.operands[1]), BOOL))
         self._trip = cx.b.variable(0)
         inner = list(self._body.walk())
         self._op_count = len(inner) + 1
@@ -153,9 +155,7 @@ class _Loop:
             if cx.array(holder).shape:
                 self._arrays.append(_CarriedArray(cx, slot.argument, holder))
             else:
-                self._scalars.append(
-                    _CarriedScalar(cx, slot.argument, holder, is_position=slot.argument in cx.usage.positions)
-                )
+                self._scalars.append(_CarriedScalar(cx, slot.argument, holder, self._enter))
         detach_readers_of_inputs(cx, self._op)
         cx.flush()
         for holder in holders:
@@ -251,7 +251,7 @@ class _Loop:
                     conform(cx, holder, argument.type)
             for each in self._arrays:  # first, so that they can share a pass with any reductions
                 cx.claim(holders[each.argument], on_heap=each.buffer.slot is not None)
-            self._going.set(cx.scalar(again))  # type: ignore[arg-type]
+            self._going.set(cx.condition(again))
             for scalar in self._scalars:
                 scalar.write(holders[scalar.argument], cx.array(again))
             _hand_over(cx, self._arrays, [holders[each.argument] for each in self._arrays])

@@ -30,7 +30,7 @@ _BLOCK_STEPS = {4: 64, 8: 512}
 
 
 def write_stage(b: Builder, stage: Stage, *, in_vectors: bool = True) -> None:
-    """Where a size of 1 might be broadcast at run time, a second, shorter version of the loops covers that."""
+    """Where a size of 1 might be broadcast at run time, a second version of the loops covers that."""
     strides = [stride for leaf in stage.leaves for stride in leaf.strides]
     stretches = dict.fromkeys(atom for stride in strides for atom in atoms_of(stride) if atom.is_stretch)
     if not stretches:
@@ -219,7 +219,7 @@ class _Loops:
 
     def _steps(self, axis: int, points: list[Point], start: Index, stop: Index) -> Iterator[list[Point]]:
         if axis == self.plan.axis:
-            yield from self._vector_steps(axis, *points, start, stop)
+            yield from self._vector_steps(axis, points[0], start, stop)
             return
         for index in self.b.range(start, stop, unroll=axis in self._unrolled):
             yield [point.at(axis, index) for point in points]

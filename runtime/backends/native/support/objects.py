@@ -109,7 +109,7 @@ def wrap_block(
 
 @CORE.routine(PTR, PTR, PTR)
 def keep_ndarray(b: Builder, slot: Value, array: Value) -> Value:
-    """Hold an item of a tuple in `slot`; a copy of it, if anything else can reach its memory. Null on errors."""
+    """Hold an item of a tuple in `slot`, or a copy if anything else can reach its memory. May give null."""
     wanted = _OWNS_DATA | WRITEABLE
     is_alone = b.load(I32, array, _REFERENCES).eq(1) & (int_field(b, array, FLAGS) & wanted).eq(wanted)
     blocks.release_slots(b, slot, 1)
