@@ -81,7 +81,13 @@ def _observe(fn: Any, args: Any, kwargs: Any, backend: str | None) -> dict[str, 
     }
 
 
-def _compare(got: Any, want: Any, where: str, rtol: float | None, atol: float | None) -> None:
+def _largest(values: Any) -> float:
+    return float(np.max(np.abs(values), initial=0, where=np.isfinite(values)))
+
+
+def _compare(
+    got: Any, want: Any, where: str, rtol: float | None, atol: float | None, scale: float = 0
+) -> None:
     if type(got) is not type(want):
         raise AssertionError(f"{where} is a {type(got).__name__}, but eagerly a {type(want).__name__}")
     if isinstance(want, nn.Layer):
@@ -91,7 +97,7 @@ def _compare(got: Any, want: Any, where: str, rtol: float | None, atol: float | 
         got, want = got.numpy(), want.numpy()
     if isinstance(want, np.ndarray | np.generic | float | complex) and np.asarray(want).dtype.kind in "fc":
         slack = float(np.finfo(np.asarray(want).dtype).eps) ** 0.6
-        scale = float(np.max(np.abs(want), initial=0, where=np.isfinite(want)))
+        scale = max(scale, _largest(want))
         tolerances = (slack if rtol is None else rtol), (slack * scale if atol is None else atol)
         np.testing.assert_allclose(got, np.asarray(want), *tolerances, err_msg=where, strict=True)
     elif isinstance(want, np.ndarray | np.generic):
@@ -101,7 +107,7 @@ def _compare(got: Any, want: Any, where: str, rtol: float | None, atol: float | 
         if keys != own:
             raise AssertionError(f"{where} has the keys or positions {own}, but eagerly {keys}")
         for key in keys:
-            _compare(got[key], want[key], f"{where}[{key!r}]", rtol, atol)
+            _compare(got[key], want[key], f"{where}[{key!r}]", rtol, atol, scale)
     elif hasattr(want, "__dict__") and not callable(want):
         _compare(vars(got), vars(want), f"vars({where})", rtol, atol)
     elif got != want:
@@ -117,6 +123,10 @@ def assert_same(
     of the arguments and of a Layer, and the same random state. Floats may differ by rounding.
     """
     expected = _observe(fn, args, kwargs, None)
+    # The gradients share one scale: one that cancels to zero is left with the rounding of the others.
+    scales = {"gradients": max((_largest(grad.numpy()) for grad in expected["gradients"]), default=0)}
     for backend in BACKENDS:
         for what, got in _observe(fn, args, kwargs, backend).items():
-            _compare(got, expected[what], f"on the {backend} back end, {what}", rtol, atol)
+            _compare(
+                got, expected[what], f"on the {backend} back end, {what}", rtol, atol, scales.get(what, 0)
+            )

@@ -18,6 +18,11 @@ def test_assert_same_accepts_arrays_tensors_and_layers():
     testing.assert_same(nn.Sequential(nn.Linear(2, 4), nn.BatchNorm1D(4), nn.Dropout(0.5)), rt.randn((5, 2)))
 
 
+def test_assert_same_accepts_a_gradient_that_cancels_to_zero():
+    rt.seed(0)
+    testing.assert_same(nn.Sequential(nn.Linear(3, 16), nn.BatchNorm1D(16)), rt.randn((20, 3)))
+
+
 def test_assert_same_leaves_the_arguments_alone():
     def bump(x):
         x += 1
