@@ -94,6 +94,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.save:
         report.save(results, options.save)
     if options.markdown:
+        if options.chart:
+            link = Path(os.path.relpath(options.chart, options.markdown.parent)).as_posix()
+            shown.insert(0, f"![The speed of dy2st relative to the best peer]({link})\n")
         report.write_markdown("\n".join(shown), options.markdown)
     if options.chart:
         report.draw_chart(results, options.chart)
