@@ -199,9 +199,9 @@ def plain(value: Any, *, for_numpy: bool = False, compared: bool = False) -> Any
                 zip(value, each(value.values()), strict=True)
             )
         items = each(value)
-        return (
-            value if all(map(operator.is_, items, value)) else (list if kind in DICT_VIEWS else kind)(items)
-        )
+        if all(map(operator.is_, items, value)):
+            return value
+        return items if kind in DICT_VIEWS else kind(items)
     if isinstance(value, tuple) and not current().outside.owns(value):
         if not compared or not _has_python_comparison(value):
             return same_kind_tuple(value, each(value))
@@ -249,8 +249,9 @@ def key(value: Any) -> Any:
         value = plain(value, compared=True)
     except ChoiceInside:
         refuse("a dict key or set member depends on the data", "Index an array instead.")
-    if any(map(is_symbolic, value if isinstance(value, tuple) else [value])):
-        for part in value if isinstance(value, tuple) else [value]:
+    parts = value if isinstance(value, tuple) else [value]
+    if any(map(is_symbolic, parts)):
+        for part in parts:
             if isinstance(part, TracedNumber):
                 loops.prefer_constant(part)
         if python_type(value) is not np.ndarray:
@@ -299,9 +300,8 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         items = calls.call(sorted, container, **kwargs) if sort else list_of(calls.call(reversed, container))
         return change(container, lambda own: own.__setitem__(slice(None), items))
     if kind in MAPPINGS and name == "get" and args and not kwargs:
-        return branches.choose(
-            args[0], lambda chosen: operators.look_up(container, chosen, lambda: (*args, None)[1])
-        )
+        default = args[1] if len(args) > 1 else None
+        return branches.choose(args[0], lambda chosen: operators.look_up(container, chosen, lambda: default))
     if kind in MAPPINGS and name == "update":
         args, kwargs = (pairs_of(*args, **kwargs),), {}
     elif kind is set and name not in ("add", "discard", "remove"):

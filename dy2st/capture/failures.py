@@ -46,8 +46,8 @@ def _has_symbolic(value: Any) -> bool:
 
 def end_unless_theirs(error: Exception) -> None:
     """Return only for an error that the undecorated function would raise too."""
-    if current().ending is not None:
-        raise current().ending or error
+    if (ending := current().ending) is not None:
+        raise ending
     if isinstance(error, AliasHazard):
         keep_references(error.link)
     if isinstance(error, ops.NotTraceable):

@@ -32,22 +32,16 @@ def _fold(step: Callable[[Any, Any], Any], iterable: Any, start: Any, if_empty: 
         state = step(state, item)
 
     loops.for_loop(iterable, take if start is ABSENT else add)
-    return (
-        state
-        if start is not ABSENT
-        else branches.choose(state, lambda end: if_empty() if end is ABSENT else end)
-    )
+    if start is not ABSENT:
+        return state
+    return branches.choose(state, lambda end: if_empty() if end is ABSENT else end)
 
 
 def _known_items(iterable: Any) -> Any:
     """The items, if Python itself can do the job on them."""
     items = containers.contents(iterable)
-    return (
-        items
-        if type(items) in (list, tuple, set, range)
-        and all(map(is_atom, items[:1] if type(items) is range else items))
-        else None
-    )
+    is_known = type(items) is range or (type(items) in (list, tuple, set) and all(map(is_atom, items)))
+    return items if is_known else None
 
 
 def _sum(iterable: Any, /, start: Any = 0) -> Any:

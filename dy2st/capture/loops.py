@@ -249,7 +249,7 @@ class _Loop:
         self.sharing = Sharing(self.meeting)
         self._guess()
 
-    def _hint_key(self, name: str) -> Hashable:
+    def _hint_key(self, name: str) -> tuple[Hashable, str, Template | None]:
         value = self.state.before(name)
         return self.staging.site, name, self.meeting.opened(value) if not _is_compound(value) else None
 
@@ -257,8 +257,9 @@ class _Loop:
         """Start wide, or nested loops would be traced a number of times that is exponential in depth."""
         for name in self.state.named().keys() - self.state.dead:
             key = self._hint_key(name)
-            guess = current().loop_hints.get(key, key[-1] if type(key[-1]) in (Scalar, Either) else None)  # type: ignore[index]
-            if guess is not None and key[-1] is not None:  # type: ignore[index]
+            *_, at_entry = key
+            guess = current().loop_hints.get(key, at_entry if type(at_entry) in (Scalar, Either) else None)
+            if guess is not None and at_entry is not None:
                 self.templates[name] = self.meeting.join(Known(self.state.before(name)), guess)
         self.templates = {name: self.templates[name] for name in self.state.named() if name in self.templates}
 

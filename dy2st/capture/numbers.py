@@ -106,19 +106,20 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     return operators.operate(operator.pow, base, exp) if mod is None else in_python(pow, base, exp, mod)
 
 
+def _usual_result_type(function: Callable[..., Any]) -> type:
+    """For when the stand-ins lie outside the function's domain."""
+    if function is pow:
+        return int
+    return float if getattr(math, function.__name__, None) is function else complex
+
+
 def in_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Have the program call a pure function of numbers that has no formula in ops."""
     args = tuple(_scalar(arg, complex) if is_tensor(arg) else arg for arg in args)
     try:
         kind = type(native(function, *stand_in(args), **kwargs))
     except (ValueError, ArithmeticError):
-        kind = (
-            int
-            if function is pow
-            else float
-            if getattr(math, function.__name__, None) is function
-            else complex
-        )
+        kind = _usual_result_type(function)
     if kind not in DTYPES:
         refuse(f"`{function.__name__}` is not captured for values that depend on the data")
 
@@ -176,11 +177,9 @@ def _math_pow(x: Any, y: Any) -> Any:
 
 
 def _hypot(*coordinates: Any) -> Any:
-    return (
-        _real_function(ops.hypot)(*coordinates)
-        if len(coordinates) == 2
-        else in_python(math.hypot, *coordinates)
-    )
+    if len(coordinates) == 2:
+        return _real_function(ops.hypot)(*coordinates)
+    return in_python(math.hypot, *coordinates)
 
 
 def _math_rules() -> dict[Any, Model]:

@@ -142,7 +142,8 @@ def _on_containers(op: Operator, name: str, left: Any, right: Any = ABSENT) -> A
             loops.for_loop(calls.call(range, +right), lambda _: containers.extend(repeated, left))
             return repeated
         if name == "imul" and kind is list:
-            return containers.change(left, lambda own: own.__init__(runs.settled(own)[:] * right) or own)
+            set_item(left, slice(None), _on_containers(operator.mul, "mul", left, right))
+            return left
         return native(operator.mul, runs.settled(containers.contents(left)), right)
     if name in _MIRRORED and any(
         all(issubclass(python_type(x), k) for x in (left, right)) for k in (list, tuple)

@@ -139,8 +139,12 @@ def insert(items: Any, index: Any, item: Any) -> None:
 def _trim(items: Any, end: int) -> None:
     """A deque that has outgrown its `maxlen` loses the item at this end."""
     limit = getattr(items, "maxlen", None)
+
+    def drop() -> None:
+        pop(items, end)
+
     if limit is not None:
-        branches.branch(containers.length(items) > limit, lambda: (pop(items, end), None)[1], lambda: None)
+        branches.branch(containers.length(items) > limit, drop, lambda: None)
 
 
 def append(items: Any, item: Any) -> None:

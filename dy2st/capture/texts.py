@@ -13,7 +13,6 @@ from dy2st.capture.session import current, refuse
 from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
     CONTAINERS,
-    MAPPINGS,
     Choice,
     LongTuple,
     Text,
@@ -42,7 +41,7 @@ def _snapshot(value: Any) -> Any:
         return value if value.is_scalar else ops.copy(value)
     if type(value) in CONTAINERS:
         items = containers.contents(value)
-        if type(value) in MAPPINGS and type(value) is dict:
+        if type(value) is dict:
             return {_snapshot(key): _snapshot(item) for key, item in items.items()}
         if type(value) in (list, set):
             return list(items) if run_of(items) else type(value)(map(_snapshot, items))

@@ -282,8 +282,8 @@ def _is_whole_mask(x: TracedArray, subscript: Any) -> bool:
 def assignable(value: Array, dtype: np.dtype[Any]) -> Array:
     """NumPy stores a scalar in a signed integer array by way of `int()`, which can raise."""
     if isinstance(value, list | tuple | range):
-        kind = type(value) if not isinstance(value, range) else list
-        return (list if kind is list else tuple)(assignable(part, dtype) for part in value)
+        parts = [assignable(part, dtype) for part in value]
+        return tuple(parts) if isinstance(value, tuple) else parts
     if not isinstance(value, Traced | ops.Wrapper):
         if isinstance(value, np.ndarray):
             return value

@@ -52,7 +52,8 @@ def _as(number: Any, kind: type) -> Array:
 
 
 def _exact_float(x: Array) -> Array:
-    exact = ops.logical_and(ops.less_equal(x, _LARGEST_EXACT_IN_FLOAT), ops.greater_equal(x, -(2**53)))
+    limit = _LARGEST_EXACT_IN_FLOAT
+    exact = ops.logical_and(ops.less_equal(x, limit), ops.greater_equal(x, -limit))
     check_range(exact, "a Python int is too large to divide or compare exactly")
     return x
 
