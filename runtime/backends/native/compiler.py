@@ -14,6 +14,7 @@ from dy2st.runtime.backends.native.arrays import carrier
 from dy2st.runtime.backends.native.entry import generate
 from dy2st.runtime.backends.native.kernels.elementwise import is_supported
 from dy2st.runtime.backends.native.llvm import load
+from dy2st.runtime.backends.native.preparation import prepare
 from dy2st.runtime.backends.native.support.objects import HEADER_WORDS
 from dy2st.runtime.backends.numpy.boundary import input_check
 from dy2st.runtime.passes import outside_states
@@ -22,6 +23,7 @@ from dy2st.runtime.passes import outside_states
 def build_executable(program: ir.Program) -> Executable:
     _require_known_interpreter()
     _require_numbers(program)
+    prepare(program)
     generated = generate(program)
     run = generated.as_builtin(load(generated.module))
     if any(isinstance(value.type, ir.ListType) for value in program.inputs + program.outputs):

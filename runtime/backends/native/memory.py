@@ -13,6 +13,7 @@ from dy2st.runtime.backends.native.frame import Frame
 from dy2st.runtime.backends.native.llvm import I8, I64, PTR, Value
 from dy2st.runtime.backends.native.sizes import Size, Sizes, evaluate, product
 from dy2st.runtime.backends.native.support import blocks
+from dy2st.runtime.ir import ArrayType
 
 # LLVM can keep arrays of up to this many bytes in registers.
 TINY_BYTES = 512
@@ -23,6 +24,10 @@ _LARGE_BYTES = 256 << 10
 
 def is_tiny(size: Size) -> bool:
     return isinstance(size, int) and size <= TINY_BYTES
+
+
+def holds_tiny_arrays(type: ArrayType) -> bool:
+    return type.size is not None and is_tiny(type.size * type.dtype.itemsize)
 
 
 class Memory:

@@ -14,7 +14,7 @@ from dy2st.runtime.backends.native.boundary import to_array
 from dy2st.runtime.backends.native.facts import all_of
 from dy2st.runtime.backends.native.frame import note_position
 from dy2st.runtime.backends.native.llvm import PTR, Condition, Value
-from dy2st.runtime.backends.native.memory import is_tiny
+from dy2st.runtime.backends.native.memory import holds_tiny_arrays
 from dy2st.runtime.backends.native.sizes import evaluate
 from dy2st.runtime.backends.native.support import objects
 from dy2st.runtime.backends.native.workspace import Workspace
@@ -104,7 +104,7 @@ class NumpyCalls:
     def _keep(self, item: Value, type: ir.ArrayType, target: Array | None) -> Array:
         """Take a result out of the tuple that the kernel returned."""
         cx = self._cx
-        if target is None and not (type.size is not None and is_tiny(type.size * type.dtype.itemsize)):
+        if target is None and not holds_tiny_arrays(type):
             holder = cx.memory.free_slot(0)
             cx.held.add(holder)
             kept = cx.frame.checked(objects.keep_ndarray(cx.b, cx.memory.growing_slot(holder), item))

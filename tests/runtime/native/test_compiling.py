@@ -9,6 +9,7 @@ import pytest
 from dy2st import to_static
 from dy2st.runtime.backends.native.entry import generate
 from dy2st.runtime.backends.native.llvm import optimized_text
+from dy2st.runtime.ir import verify
 
 
 def native(function):
@@ -92,6 +93,36 @@ def test_a_loop_that_runs_out_of_bounds_keeps_its_earlier_writes():
     with pytest.raises(IndexError, match=r"^index 40 is out of bounds for axis 0 with size 40$"):
         static(a, np.int64(0), np.int64(50))
     np.testing.assert_array_equal(a, np.arange(40))
+
+
+def test_a_loop_over_shrinking_views_copies_nothing():
+    def consume(a, step):
+        left, right, total = a, a, a[0] * 0
+        while len(left) > 2 and len(right):
+            total = total + left[0] * right[-1]
+            left, right = left[step:-1], right[-40:-2]
+        return left, right, total
+
+    a = np.arange(200.0).reshape(100, 2)
+    check(consume, *[(a, np.int64(step)) for step in (0, 3, -5, 500)])
+    program = executable_of(consume, a, np.int64(1)).program
+    verify(program)
+    (loop,) = [op for op in program.block.ops if op.name == "while"]
+    assert all(result.ndim < 2 for result in loop.results)
+
+
+def test_an_inner_loop_that_is_skipped_hands_on_its_array():
+    def halve_until_small(a):
+        total = 0.0
+        for i in range(len(a)):
+            current = a
+            while current[i] > 95:
+                current = current * 0.5
+            total += current[i]
+        return total
+
+    check(halve_until_small, [np.arange(100.0)])
+    verify(executable_of(halve_until_small, np.arange(100.0)).program)
 
 
 def count_checks(function, *arguments):

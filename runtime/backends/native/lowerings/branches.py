@@ -17,7 +17,7 @@ from dy2st.runtime.backends.native.lowerings.edges import (
     detach_readers_of_inputs,
 )
 from dy2st.runtime.backends.native.lowerings.lists import conform
-from dy2st.runtime.backends.native.memory import is_tiny
+from dy2st.runtime.backends.native.memory import holds_tiny_arrays
 from dy2st.runtime.backends.native.sizes import Size, atoms_of, interval
 
 
@@ -74,8 +74,7 @@ def _move_dying_values(cx: Lowering, op: ir.Op) -> dict[ir.Value, Array]:
 
 def _is_owned(cx: Lowering, result: ir.Value) -> bool:
     """Otherwise the result merely points at what the arm that ran has left."""
-    type = stored_type(result.type)
-    return result in cx.usage.wanted or (type.size is not None and is_tiny(type.size * type.dtype.itemsize))
+    return result in cx.usage.wanted or holds_tiny_arrays(stored_type(result.type))
 
 
 def _write_arm(cx: Lowering, op: ir.Op, block: ir.Block, moved: Mapping[ir.Value, Array]) -> list[Array]:
