@@ -17,8 +17,8 @@ check() { # label
     echo "$1: $(tail -n 1 "$scratch/log")"
 }
 
-install python3 "numpy==2.2.0" || exit
-check "NumPy 2.2.0"
+install python3 "numpy==2.3.2" || exit
+check "NumPy 2.3.2"
 install python3 || exit
 for cpu in avx2 sse2; do
     DY2ST_TARGET_CPU=$cpu check "$cpu"
