@@ -140,6 +140,14 @@ def _cumprod_vjp(grad: Array, out: Array, x: Array, *, axis: int) -> Array:
     return ops.where(first, at, before)
 
 
+def _running_extreme_vjp(grad: Array, out: Array, x: Array, *, axis: int) -> Array:
+    """Each result's gradient goes to the latest entry that reached it."""
+    axes = range(x.ndim)
+    places = [ops.expand_dims(ops.iota(x.shape[own]), [a for a in axes if a != own]) for own in axes]
+    places[axis] = cummax(ops.where(ops.equal(x, out), places[axis], 0), axis=axis)
+    return ops.with_item(ops.zeros_like(x), tuple(places), grad, mode="add")
+
+
 def _scan(name: str, ufunc: np.ufunc, vjp: Callable[..., Array]) -> Primitive:
     primitive = Primitive(name, lambda x, *, axis: ufunc.accumulate(x, axis, x.dtype), _same_type, vjp=[vjp])
     SCANS[primitive] = ufunc
@@ -148,3 +156,5 @@ def _scan(name: str, ufunc: np.ufunc, vjp: Callable[..., Array]) -> Primitive:
 
 cumsum = _scan("cumsum", np.add, _cumsum_vjp)
 cumprod = _scan("cumprod", np.multiply, _cumprod_vjp)
+cummax = _scan("cummax", np.maximum, _running_extreme_vjp)
+cummin = _scan("cummin", np.minimum, _running_extreme_vjp)

@@ -55,6 +55,8 @@ CASES = {
     "min": (lambda x: x.min(), [sample(2, 3)]),
     "cumsum": (lambda x: x.cumsum(1), [sample(2, 3)]),
     "cumprod": (lambda x: x.cumprod(1), [sample(2, 3)]),
+    "cummax": (lambda x: ops.cummax(x, axis=1), [sample(2, 5)]),
+    "cummin": (lambda x: ops.cummin(x, axis=0), [sample(4, 2)]),
     "cumprod with zeros": (lambda x: x.cumprod(1), [np.array([[2, 0, 3, 4], [0, 2, 0, 1.5]])]),
     "sort": (lambda x: np.sort(x, 0), [sample(3, 2)]),
     "inv": (lambda a: np.linalg.inv(definite(a)), [sample(3, 3)]),

@@ -47,6 +47,16 @@ def test_long_sums_stay_accurate(shape, axis):
     np.testing.assert_allclose(native(lambda x: x.sum(axis))(x), x.sum(axis, np.float64), rtol=2e-6)
 
 
+def test_running_extremes_keep_nan_and_the_sign_of_zero():
+    def running(x):
+        return [extreme.accumulate(x, axis) for extreme in (np.maximum, np.minimum) for axis in (0, 1)]
+
+    x = np.random.default_rng(0).choice([-2, -1, 1, 2, -0.0, np.nan], (9, 20), p=[0.19] * 5 + [0.05])
+    for found, expected in zip(native(running)(x), running(x), strict=True):
+        assert repr(found.tolist()) == repr(expected.tolist())
+    assert not executable_of(running, x).numpy_ops
+
+
 def test_zeros_keep_their_sign_as_in_numpy():
     def folds(x):
         return x.sum(), x.cumsum(), x.prod()
