@@ -17,7 +17,7 @@ MAX_DRAWN_OPS = 2000
 MAX_OPS_IN_NOTEBOOKS = 300
 LONGEST_LINE = 60
 
-NEEDS_GRAPHVIZ = "pictures need Graphviz: install its `dot` program, and run `pip install dy2st[graph]`"
+NEEDS_GRAPHVIZ = "pictures need Graphviz: install its `dot` program, and run `pip install graphviz`"
 _FONT = {"fontname": "Helvetica", "fontsize": "10"}
 _BLOCK_COLOURS = {"then": "#e8f5e9", "else": "#fdecea", "body": "#fff8e1"}
 

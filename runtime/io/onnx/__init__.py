@@ -3,7 +3,7 @@
 try:
     import onnx as _onnx  # noqa: F401
 except ImportError:
-    raise ImportError("exporting to ONNX needs the onnx package: pip install dy2st[onnx]") from None
+    raise ImportError("exporting to ONNX needs the onnx package: pip install onnx") from None
 
 from dy2st.runtime.io.onnx.model import IR_VERSION, OPSET, to_onnx, write_onnx
 
