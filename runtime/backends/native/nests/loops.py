@@ -20,8 +20,8 @@ from dy2st.runtime.backends.native.sizes import atoms_of, evaluate, interval, pr
 # Budgets, in instructions, for the copies that unrolling makes.
 _UNROLLED, _UNROLLED_TINY = 64, 400
 _MOST_UNROLLED_TRIPS = 4
-# A longer body is written once, with a mask, where masks cost nothing.
-_LONG_BODY, _MANY_STEPS = 24, 16
+# A longer body keeps the processor busy without further chains.
+_LONG_BODY = 24
 # Independent accumulators that hide the latency of a fold.
 _CHAINS = 4
 _STRIP = 64
@@ -259,12 +259,9 @@ class _Loops:
                 yield [vector(end, count=stop - end) if rest is None else vector(end, width=rest)]
 
     def _masks_every_step(self, axis: int) -> bool:
-        """Then the body is written once, with no copy for the last few elements."""
-        if not self.b.target.has_avx512 or axis in self._unrolled:
-            return False
-        if isinstance(self.stage.shape[axis], int):
-            return self._is_long and self._most_steps(axis) > _MANY_STEPS
-        return self._is_long or self._chains > 1 or self._most_steps(axis) <= 2
+        """It saves a copy of the body, but suits only a few steps: a long masked loop can be far slower."""
+        is_dynamic = not isinstance(self.stage.shape[axis], int)
+        return self.b.target.has_avx512 and is_dynamic and (self._chains > 1 or self._most_steps(axis) <= 2)
 
     def _hoist(self, points: Sequence[Point], loops: Sequence[int]) -> None:
         """Evaluate what these loops do not change. LLVM cannot tell that the stores leave it alone."""
