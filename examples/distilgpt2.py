@@ -8,7 +8,7 @@ Needs tokenizers, and huggingface_hub unless --weights names a folder.
 import argparse
 
 import numpy as np
-from pretrained import model_file, read_config, read_weights
+from pretrained import add_file_options, model_file, read_config, read_weights, write_files
 
 import dy2st
 import dy2st.runtime as rt
@@ -114,9 +114,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("prompt", nargs="?", help="the text to continue")
     parser.add_argument("--tokens", type=int, default=30, help="how many to add at most")
-    parser.add_argument("--weights", default=WEIGHTS, help="a folder or a Hugging Face model name")
-    parser.add_argument("--save", metavar="FILE", help="write the model for dy2st.load")
-    parser.add_argument("--onnx", metavar="FILE", help="write the model as ONNX")
+    add_file_options(parser, WEIGHTS)
     arguments = parser.parse_args()
     if arguments.prompt is None and not (arguments.save or arguments.onnx):
         parser.error("give a prompt, --save or --onnx")
@@ -128,10 +126,7 @@ def main():
         with rt.no_grad():
             tokens = model(rt.to_tensor(prompt), rt.to_tensor(arguments.tokens))
         print(tokenizer.decode(tokens.tolist()))
-    if arguments.save:
-        dy2st.save(model, arguments.save)
-    if arguments.onnx:
-        dy2st.export_onnx(model, arguments.onnx)
+    write_files(model, arguments)
 
 
 if __name__ == "__main__":

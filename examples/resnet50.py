@@ -9,7 +9,7 @@ import argparse
 import re
 
 import numpy as np
-from pretrained import read_config, read_weights
+from pretrained import add_file_options, read_config, read_weights, write_files
 
 import dy2st
 import dy2st.runtime as rt
@@ -97,9 +97,7 @@ def read_image(path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("images", nargs="*", help="pictures to classify")
-    parser.add_argument("--weights", default=WEIGHTS, help="a folder or a Hugging Face model name")
-    parser.add_argument("--save", metavar="FILE", help="write the model for dy2st.load")
-    parser.add_argument("--onnx", metavar="FILE", help="write the model as ONNX")
+    add_file_options(parser, WEIGHTS)
     arguments = parser.parse_args()
     if not (arguments.images or arguments.save or arguments.onnx):
         parser.error("give an image, --save or --onnx")
@@ -111,10 +109,7 @@ def main():
             chances = F.softmax(model(rt.to_tensor(read_image(path)[None]))).numpy()[0]
         best = np.argsort(-chances)[:3]
         print(f"{path}:", "; ".join(f"{labels[str(k)]} {chances[k]:.0%}" for k in best))
-    if arguments.save:
-        dy2st.save(model, arguments.save)
-    if arguments.onnx:
-        dy2st.export_onnx(model, arguments.onnx)
+    write_files(model, arguments)
 
 
 if __name__ == "__main__":
