@@ -4,6 +4,7 @@ import _thread
 import gc
 import pickle
 import resource
+import signal
 import sys
 import threading
 import time
@@ -62,6 +63,15 @@ def count_for_ages(x, limit):
     return total
 
 
+@pytest.fixture
+def interruptible():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("function", [spin_on_scalars, spin_on_arrays, count_for_ages])
 def test_ctrl_c_stops_an_endless_loop_and_the_function_still_works(function):
     static, x = native(function), np.ones(1000)
