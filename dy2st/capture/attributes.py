@@ -238,7 +238,7 @@ def _namespace(value: Any) -> Any:
         refuse("an object's `__dict__` is read after an attribute was deleted")
 
     fields = {name: get_stored(value, name, missing) for name in (*names, *written)}
-    current().frozen[id(fields)] = fields
+    current().namespaces[id(fields)] = fields
     return fields
 
 

@@ -86,6 +86,8 @@ def contents_with_gaps(container: Any) -> Any:
 
 
 def require_unfrozen(holder: Any) -> None:
+    if id(holder) in current().namespaces:
+        refuse("an object's `__dict__` is changed", "Use `setattr` or `delattr`.", final=True)
     if id(holder) in current().frozen:
         refuse(
             f"a {type(holder).__name__} is changed while it is an item of a list that depends on the data, "

@@ -71,6 +71,8 @@ class Capture:
         self.instances: dict[int, Any] = {}
         # Containers that a list of run-time length holds by value, so that they must not change.
         self.frozen: dict[int, Any] = {}
+        # Copies of objects' `__dict__`, which must not change either.
+        self.namespaces: dict[int, Any] = {}
         # By the id of such an object: an int64 that its copies share, and the object, to keep it alive.
         self.identities: dict[int, tuple[Value, Any]] = {}
         # Once set, every hook raises it again, so that no `except` or `finally` can swallow it.

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import time
 import traceback
+import types
 import warnings
 
 import numpy as np
@@ -62,6 +63,12 @@ def changes_an_appended_list(x):
     return rows
 
 
+def writes_through_vars(x):
+    box = types.SimpleNamespace(level=0.0)
+    vars(box)["level"] = x[0]
+    return box.level
+
+
 @not_to_static
 def unconverted_branch(x):
     return x if x[0] > 0 else -x
@@ -80,6 +87,7 @@ REFUSED = {
     counts_in_a_dict: "dict key",
     recurses_on_the_data: "while",
     changes_an_appended_list: "list whose length depends",
+    writes_through_vars: "setattr",
     calls_unconverted_branch: "not_to_static",
 }
 
