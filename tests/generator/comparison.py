@@ -63,8 +63,8 @@ def _facts(value, path, seen):
 
 
 def _gist(message):
-    """NumPy words these two errors differently for `a += b` and for `a[...] = b`; programs do not."""
-    return next((word for word in ("read-only", "broadcast") if word in message), message)
+    """Programs raise these errors with NumPy's type, but not always in its exact words."""
+    return next((word for word in ("read-only", "broadcast", "boolean index") if word in message), message)
 
 
 def run_module(code):
