@@ -203,7 +203,6 @@ conv = Primitive(
     ],
     prepare=_prepare,
     raises=_raises,
-    onnx="Conv",
 )
 
 # conv_input_grad(grad, weight, *sizes, shape=spatial sizes of the input): the transposed convolution.

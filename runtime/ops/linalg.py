@@ -80,7 +80,6 @@ matmul = Primitive(
     vjp=[_matmul_by_left, _matmul_by_right],
     prepare=promote,
     raises=_matmul_raises,
-    onnx="MatMul",
 )
 
 

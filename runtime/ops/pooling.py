@@ -92,7 +92,6 @@ max_pool = Primitive(
     _infer_pool,
     vjp=[_max_pool_vjp],
     raises=_raises,
-    onnx="MaxPool",
 )
 
 # Where each window's first maximum, or first NaN, lies in the whole flattened input.

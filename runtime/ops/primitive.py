@@ -65,7 +65,7 @@ class Primitive:
     prepare: Callable[..., Sequence[Array]] | None = None
     # (emit, *lanes) -> lane: native code for one element.
     scalar: Callable[..., Any] | None = None
-    # The ONNX operator with the same meaning.
+    # For an elementwise op or a reduction: the ONNX operator with the same meaning.
     onnx: str | None = None
     # Like `kernel`, but free to overwrite the first operand and return it.
     overwriting_kernel: Callable[..., Any] | None = None

@@ -37,14 +37,14 @@ def _infer_filled(*, shape: tuple[int, ...], dtype: np.dtype[Any], **numbers: An
     return ArrayType(shape, dtype)
 
 
-def _sampler(name: str, draw: Callable[..., Array], onnx: str | None = None) -> Primitive:
+def _sampler(name: str, draw: Callable[..., Array]) -> Primitive:
     """`draw(generator, shape, dtype, **numbers)` is asked for float32 or float64."""
 
     def kernel(*, shape: tuple[int, ...], dtype: np.dtype[Any], **numbers: float) -> Array:
         drawn = draw(STATE.fork(), shape, np.float32 if dtype == np.float32 else np.float64, **numbers)
         return np.asarray(drawn, dtype)
 
-    return Primitive(name, kernel, _infer_filled, has_effect=lambda op: True, keeps_0d=True, onnx=onnx)
+    return Primitive(name, kernel, _infer_filled, has_effect=lambda op: True, keeps_0d=True)
 
 
 def _scaled(samples: Array, scale: float, offset: float) -> Array:
@@ -96,7 +96,7 @@ def _truncated_gaussian(
 fill_constant = Primitive(
     "fill_constant", lambda *, shape, dtype, value: np.full(shape, value, dtype), _infer_filled, keeps_0d=True
 )
-uniform_random = _sampler("uniform_random", _uniform, "RandomUniform")
-gaussian_random = _sampler("gaussian_random", _gaussian, "RandomNormal")
+uniform_random = _sampler("uniform_random", _uniform)
+gaussian_random = _sampler("gaussian_random", _gaussian)
 # Here `a` and `b` count standard deviations from the mean.
 truncated_gaussian_random = _sampler("truncated_gaussian_random", _truncated_gaussian)

@@ -225,7 +225,6 @@ copy = Primitive(
     lambda x: x.array_type,
     vjp=[lambda grad, out, x: grad],
     scalar=lambda emit, x: x,
-    onnx="Identity",
     keeps_0d=True,
 )
 
@@ -233,7 +232,6 @@ stop_gradient = Primitive(
     "stop_gradient",
     lambda x: x,
     lambda x: x.array_type,
-    onnx="Identity",
     is_view=True,
     keeps_0d=True,
 )
@@ -359,5 +357,4 @@ concatenate = Primitive(
     vjp=_concatenate_vjp,
     prepare=lambda *parts, axis: promote(*parts),
     raises=_concatenate_raises,
-    onnx="Concat",
 )
