@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from dy2st.runtime.backends.native.kernels.floats import libm, per_lane
 from dy2st.runtime.backends.native.kernels.lanes import Complex
 from dy2st.runtime.backends.native.llvm import F64, Builder, Value
@@ -34,7 +36,10 @@ def reciprocal(b: Builder, x: Complex) -> Complex:
     larger, smaller = b.select(is_flat, x.real, x.imag), b.select(is_flat, x.imag, x.real)
     ratio = smaller / larger
     divisor = larger + smaller * ratio
-    return Complex(b.select(is_flat, 1, ratio) / divisor, -b.select(is_flat, ratio, 1) / divisor)
+    with np.errstate(all="ignore"):
+        at_zero = float(np.reciprocal(0j).real)  # NaN or infinity, by the version of NumPy
+    real = b.select(x.real.eq(0) & x.imag.eq(0), at_zero, b.select(is_flat, 1, ratio) / divisor)
+    return Complex(real, -b.select(is_flat, ratio, 1) / divisor)
 
 
 def absolute(b: Builder, x: Complex) -> Value:
