@@ -33,7 +33,7 @@ def main() -> None:
             tools = folder / name / "bin"
             run(tools / "pip", "install", "-q", source, folder=user)
             solved = run(tools / "python", "-W", "error", "solver.py", folder=user)
-            if "_jst.while_loop" not in run(tools / "dy2st", "show-code", "solver.py", folder=user):
+            if "_jst.for_loop" not in run(tools / "dy2st", "show-code", "solver.py", folder=user):
                 sys.exit(f"{name}: show-code printed no loop")
             print(f"{name}: ok; the example ended with: {solved.splitlines()[-1]}")
 
