@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import (
-    BuiltinFunctionType,
     FunctionType,
     MemberDescriptorType,
     MethodDescriptorType,
@@ -32,33 +31,28 @@ from dy2st.capture.failures import native
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import fields_of
 from dy2st.capture.tensor_values import is_tensor
-from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, Choice, Symbolic, is_atom, python_type, stand_in
+from dy2st.capture.values import (
+    ABSENT,
+    CONTAINERS,
+    KEPT,
+    Choice,
+    Symbolic,
+    builtin_base,
+    is_atom,
+    is_written_in_python,
+    python_type,
+    stand_in,
+)
 from dy2st.runtime.tracing import Traced, TracedNumber
 
 if TYPE_CHECKING:
     from dy2st.capture.outside import Slot
 
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-
-
-def _is_written_in_python(kind: type) -> bool:
-    is_mutable = kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE
-    return bool(is_mutable) and type(vars(kind).get("__new__")) is not BuiltinFunctionType
-
-
-def builtin_base(kind: type) -> type:
-    """The class, not written in Python, that gives instances of `kind` their layout."""
-    while _is_written_in_python(kind):
-        kind = kind.__base__ or object
-    return kind
-
 
 def is_user_object(value: Any) -> bool:
     kind = type(value)
     return (
-        _is_written_in_python(kind)
-        and not isinstance(value, Traced | Symbolic)
-        and not calls.is_trusted(kind)
+        is_written_in_python(kind) and not isinstance(value, Traced | Symbolic) and not calls.is_trusted(kind)
     )
 
 
@@ -129,7 +123,7 @@ def _missing(value: Any, name: str) -> NoReturn:
 
 
 def _class_attribute(kind: type, name: str) -> Any:
-    if not _is_written_in_python(kind):
+    if not is_written_in_python(kind):
         return native(getattr, kind, name)
     outside, definer = current().outside, _definer(kind.__mro__, name)
     slot = (definer and outside.written_slot(definer, name)) or outside.slot(kind, name)
@@ -249,7 +243,7 @@ def _has_python(descriptor: Any, name: str) -> bool:
 def _from_class(value: Any, name: str, missing: Callable[[], Any]) -> Any:
     definer = _definer(type(value).__mro__, name)
     if definer is None or type(vars(definer).get(name)) is MemberDescriptorType:
-        if definer is None and _is_written_in_python(type(value)):
+        if definer is None and is_written_in_python(type(value)):
             current().outside.slot(type(value), name).original()
         return missing()
     return _bind(type(value), name, value)
@@ -259,7 +253,7 @@ def _bind(kind: type, name: str, instance: Any) -> Any:
     """What a class attribute gives when it is read through an instance."""
     found, outside = lookup(kind, name), current().outside
     if isinstance(found, property):
-        getter = get(_class_attribute(kind, name), "fget") if _is_written_in_python(kind) else None
+        getter = get(_class_attribute(kind, name), "fget") if is_written_in_python(kind) else None
         return native(found.__get__, instance) if getter is None else calls.call(getter, instance)
     if isinstance(found, functools.cached_property):
         result = calls.call(get(_class_attribute(kind, name), "func"), instance)
@@ -336,7 +330,7 @@ def set_stored(value: Any, name: str, new: Any) -> None:
     capture, kind = current(), type(value)
     outside, found = capture.outside, lookup(kind, name)
     arguments = (value,) if new is ABSENT else (value, new)
-    if isinstance(found, property) and _is_written_in_python(kind):
+    if isinstance(found, property) and is_written_in_python(kind):
         accessor = get(_class_attribute(kind, name), "fdel" if new is ABSENT else "fset")
         if accessor is None:
             native(found.__delete__ if new is ABSENT else found.__set__, *arguments)
@@ -365,9 +359,9 @@ def set_stored(value: Any, name: str, new: Any) -> None:
 def _can_hold(value: Any, name: str, found: Any) -> bool:
     """Whether storing this attribute of an outside object later is sure to work, and do nothing else."""
     if isinstance(value, type):
-        return _is_written_in_python(value) and not name.startswith("__")
+        return is_written_in_python(value) and not name.startswith("__")
     if not current().outside.owns(value) or isinstance(value, np.ndarray):
         return False
     if hasattr(type(found), "__set__"):
-        return type(found) is MemberDescriptorType and _is_written_in_python(found.__objclass__)
+        return type(found) is MemberDescriptorType and is_written_in_python(found.__objclass__)
     return bool(type(value).__dictoffset__) or hasattr(value, "__dict__")

@@ -40,7 +40,15 @@ from dy2st.capture.session import current, refuse
 from dy2st.capture.state import DICT_VIEWS
 from dy2st.capture.static_function import StaticFunction
 from dy2st.capture.static_method import StaticMethod
-from dy2st.capture.values import ABSENT, CONTAINERS, Choice, is_atom, python_type, same_kind_tuple
+from dy2st.capture.values import (
+    ABSENT,
+    CONTAINERS,
+    Choice,
+    builtin_base,
+    is_atom,
+    python_type,
+    same_kind_tuple,
+)
 from dy2st.runtime import ops
 from dy2st.runtime.numpy import dispatch
 from dy2st.runtime.tracing import Traced, lift
@@ -207,7 +215,7 @@ unstaged: ContextVar[FunctionType | None] = ContextVar("dy2st_unstaged", default
 
 def new_instance(kind: type, *args: Any) -> Any:
     """`__new__` of the builtin base of a class that the user wrote."""
-    base = attributes.builtin_base(kind)
+    base = builtin_base(kind)
     if base is tuple:
         return native(tuple.__new__, kind, *map(containers.all_of, args))
     if base not in (object, SimpleNamespace) and not issubclass(base, BaseException):
@@ -226,7 +234,7 @@ def _construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
         if issubclass(kind, sys.modules["enum"].Enum):
             return containers.with_plain(args, lambda own: pure(kind, *own))
         return method(*args, **kwargs)
-    if attributes.builtin_base(kind) is kind:
+    if builtin_base(kind) is kind:
         if not issubclass(kind, BaseException):
             _refuse_opaque(kind)
         return native(kind, *args, **kwargs)
@@ -237,7 +245,7 @@ def _construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     if isinstance(instance, kind):
         if initialize := attributes.python_method(instance, "__init__"):
             initialize(*args, **kwargs)
-        elif attributes.builtin_base(kind) is not object:
+        elif builtin_base(kind) is not object:
             native(kind.__init__, instance, *args, **kwargs)  # type: ignore[misc]
         elif (args or kwargs) and not isinstance(attributes.lookup(kind, "__new__"), staticmethod):
             raise TypeError(f"{kind.__name__}() takes no arguments")

@@ -40,7 +40,16 @@ from dy2st.capture import (
 from dy2st.capture.failures import native, pure
 from dy2st.capture.session import current, refuse
 from dy2st.capture.tensor_values import is_tensor
-from dy2st.capture.values import ABSENT, CONTAINERS, Choice, TracedRange, is_atom, is_symbolic, python_type
+from dy2st.capture.values import (
+    ABSENT,
+    CONTAINERS,
+    Choice,
+    TracedRange,
+    builtin_base,
+    is_atom,
+    is_symbolic,
+    python_type,
+)
 from dy2st.jst import Each, Element, When
 from dy2st.runtime import ops
 from dy2st.runtime.tracing import TracedArray
@@ -196,7 +205,7 @@ def _copy(value: Any, *, deep: bool) -> Any:
         if type(part) in CONTAINERS:
             own = copy.copy(containers.contents(part))
             held = state.contents_of(own)
-        elif attributes.builtin_base(type(part)) in (object, SimpleNamespace) and hasattr(part, "__dict__"):
+        elif builtin_base(type(part)) in (object, SimpleNamespace) and hasattr(part, "__dict__"):
             if any(attributes.python_method(part, rule) for rule in rules) or hasattr(part, "__slots__"):
                 refuse(f"{attributes.describe(part)} has its own rules for copying")
             own, fields = calls.new_instance(type(part)), attributes.get(part, "__dict__")

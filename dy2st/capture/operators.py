@@ -34,6 +34,7 @@ from dy2st.capture.values import (
     Choice,
     Text,
     TracedRange,
+    builtin_base,
     is_atom,
     is_symbolic,
     python_type,
@@ -108,9 +109,7 @@ def _by_special_methods(name: str, operands: tuple[Any, ...]) -> Any:
             result = method(*arguments) if method else NotImplemented
         if result is not NotImplemented:
             return result
-    if name in ("eq", "ne") and all(
-        attributes.builtin_base(python_type(x)) in (object, type(None)) for x in operands
-    ):
+    if name in ("eq", "ne") and all(builtin_base(python_type(x)) in (object, type(None)) for x in operands):
         same = are_identical(*operands)
         return same if name == "eq" else not same
     return NotImplemented

@@ -23,7 +23,7 @@ from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import Capture, end, refuse
 from dy2st.capture.state import Contents, contents_of
 from dy2st.capture.tensor_values import is_tensor
-from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, MAPPINGS, is_atom, same_kind_tuple
+from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, MAPPINGS, builtin_base, is_atom, same_kind_tuple
 
 LARGEST_CONTAINER = 100_000
 
@@ -48,7 +48,7 @@ def _write_attribute(owner: Any, name: str, value: Any) -> None:
     """Store past any `__setattr__` written in Python, which the capture has run already."""
     if value is KEPT:
         return
-    base = attributes.builtin_base(type(owner))
+    base = builtin_base(type(owner))
     if value is not ABSENT:
         base.__setattr__(owner, name, value)  # type: ignore[call-arg]
     elif _peek_attribute(owner, name) is not ABSENT:
@@ -332,7 +332,7 @@ def _is_bound(method: Any) -> bool:
 
 
 def _is_plain_tuple(kind: type) -> bool:
-    return attributes.builtin_base(kind) is tuple
+    return builtin_base(kind) is tuple
 
 
 def _is_pinned(value: Any) -> bool:
@@ -341,5 +341,5 @@ def _is_pinned(value: Any) -> bool:
         return "<locals>" not in value.__code__.co_qualname or calls.is_trusted(value)
     if isinstance(value, type | ModuleType) or calls.is_numpy_helper(value):
         return True
-    is_builtin = attributes.builtin_base(type(value)) is type(value)
+    is_builtin = builtin_base(type(value)) is type(value)
     return is_builtin and callable(value) and not isinstance(value, functools.partial)

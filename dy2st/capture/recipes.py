@@ -22,9 +22,11 @@ from dy2st.capture.values import (
     Run,
     Text,
     TracedRange,
+    builtin_base,
     is_atom,
     python_type,
     run_of,
+    settings_of,
 )
 from dy2st.jst import NO_VALUE
 from dy2st.runtime import ops
@@ -49,7 +51,7 @@ def _shared(known: dict[int, Any], identity: Any, made: Any) -> Any:
 
 
 def _blank(kind: type, *args: Any) -> Any:
-    base = attributes.builtin_base(kind)
+    base = builtin_base(kind)
     instance = base.__new__(kind, *args)
     if args:
         base.__init__(instance, *args)  # type: ignore[misc]
@@ -203,9 +205,7 @@ class Recipe:
             if isinstance(value, BaseException) and value.__suppress_context__:
                 self._complete(name, f"setattr({name}, '__cause__', {self.expression(value.__cause__)})")
             return name
-        settings = [(), value.maxlen] if hasattr(kind, "maxlen") else []
-        settings = [value.default_factory] if hasattr(kind, "default_factory") else settings
-        name = self.remember(value, f"{self.constant(kind)}({self.listed(settings)})")
+        name = self.remember(value, f"{self.constant(kind)}({self.listed(settings_of(value))})")
         if kind in MAPPINGS:
             pairs = self._pairs(contents)
             pairs = f"{self.constant(gaps.without_absent)}({pairs})" if self.capture.has_gaps else pairs

@@ -19,7 +19,20 @@ from dy2st.capture.guards import same_constant
 from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import Contents, contents_of, fill, is_mutable, wrapped_holders
-from dy2st.capture.values import ABSENT, NUMBERS, Choice, LongTuple, Run, Text, TracedRange, as_tuple, is_atom
+from dy2st.capture.values import (
+    ABSENT,
+    CONTAINERS,
+    NUMBERS,
+    Choice,
+    LongTuple,
+    Run,
+    Text,
+    TracedRange,
+    as_tuple,
+    builtin_base,
+    is_atom,
+    settings_of,
+)
 from dy2st.capture.views import collapsed_path
 from dy2st.jst import NO_VALUE, UndefinedVar
 from dy2st.runtime import ops
@@ -165,16 +178,14 @@ def is_same(a: Any, b: Any) -> bool:
 
 def _assemble_holder(form: Any, parts: list[Any]) -> Any:
     kind, *settings = form
-    holder = kind(*settings) if settings or kind.__module__ in ("builtins", "collections") else None
-    if holder is None:
-        holder = next(base for base in kind.__mro__ if "__new__" in vars(base) and _is_c(base)).__new__(kind)
+    if kind in CONTAINERS:
+        holder = kind(*settings)
+    else:
+        base: Any = builtin_base(kind)
+        holder = base.__new__(kind)
         current().instances[id(holder)] = holder
     fill(holder, parts[0])
     return holder
-
-
-def _is_c(kind: type) -> bool:
-    return not isinstance(vars(kind)["__new__"], staticmethod)
 
 
 def _assemble_tuple(form: Any, parts: list[Any]) -> Any:
@@ -229,9 +240,7 @@ def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Any, tuple[
     if tensor_values.is_tensor(value):
         return tensor_values.assemble, *tensor_values.take_apart(value)
     if is_mutable(value):
-        settings = [value.default_factory] if hasattr(kind, "default_factory") else []
-        settings = [(), value.maxlen] if hasattr(kind, "maxlen") else settings
-        return _assemble_holder, (kind, *settings), (contents_of(value),)
+        return _assemble_holder, (kind, *settings_of(value)), (contents_of(value),)
     return None
 
 

@@ -6,6 +6,7 @@ import collections
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import BuiltinFunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +31,7 @@ MAPPINGS: tuple[type[Any], ...] = (dict, collections.OrderedDict, collections.de
 # Mutable containers whose methods we know. Their subclasses count as other objects.
 CONTAINERS = (*SEQUENCES, *MAPPINGS, set)
 _ATOMS = {*NUMBERS, str, bytes, range, type(None), type(...), type(NotImplemented)}
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 class Symbolic:
@@ -102,6 +104,25 @@ def is_atom(value: Any) -> bool:
     if kind in (tuple, frozenset):
         return all(map(is_atom, value))
     return isinstance(value, np.generic) and kind is not np.void
+
+
+def is_written_in_python(kind: type) -> bool:
+    is_mutable = kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE
+    return bool(is_mutable) and type(vars(kind).get("__new__")) is not BuiltinFunctionType
+
+
+def builtin_base(kind: type) -> type:
+    """The class, not written in Python, that gives instances of `kind` their layout."""
+    while is_written_in_python(kind):
+        kind = kind.__base__ or object
+    return kind
+
+
+def settings_of(container: Any) -> list[Any]:
+    """The arguments with which its type makes an empty container that acts the same."""
+    if type(container) is collections.deque:
+        return [(), container.maxlen]
+    return [container.default_factory] if type(container) is collections.defaultdict else []
 
 
 def python_type(value: Any) -> type:
