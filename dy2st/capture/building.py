@@ -54,7 +54,7 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
     capture.outside.finish()
     capture.inputs.watch_sizes()
     inputs = capture.inputs.inputs
-    errors, backups = reruns.provide()
+    provision = reruns.provide()
     started, token = time.perf_counter(), ops.recorder.set(None)
     try:
         executable, run = results.compile(backend, ", ".join(given.expression for given in inputs))
@@ -63,17 +63,20 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
     seconds = time.perf_counter() - started
 
     running = [run]
-    if backups or any(op.primitive is ops.host for op in program.block.walk()):
-        objects, saved = ", ".join(capture.runtime_objects), ", ".join(backups or ())
+    if provision.arrays or any(op.primitive is ops.host for op in program.block.walk()):
+        lists = (
+            f"[{', '.join(names)}]"
+            for names in (capture.runtime_objects, provision.arrays, provision.generators)
+        )
         running = [
-            f"with {constant(effects.Frame)}([{objects}], [{saved}], {constant(errors)}):",
+            f"with {constant(effects.Frame)}({', '.join(lists)}, {constant(provision)}):",
             *_indented(running),
         ]
-    rerun = f"{constant(capture.error_reason)}, {backups is not None}"
+    rerun = f"{constant(capture.error_reason)}, {constant(provision)}"
     running = [
         "try:",
         *_indented(running),
-        f"except {constant(errors)} as error:",
+        f"except {constant(provision.errors)} as error:",
         f"    raise {constant(Unfinished)}(error, {rerun}) from None",
     ]
     copies = [given for given in inputs if given.copy_of and given.storage and given.storage.was_written]

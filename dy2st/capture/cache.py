@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dy2st.capture.errors import Reason
     from dy2st.capture.guards import Guards
+    from dy2st.capture.reruns import Provision
     from dy2st.runtime.backends.executable import Executable
     from dy2st.runtime.ir import Program
 
@@ -21,8 +22,8 @@ MISS: Any = object()
 class Unfinished(Exception):
     """A program met an error that Python would have got past, or cleaned up after."""
 
-    def __init__(self, error: Exception, reason: Reason | None, can_rerun: bool) -> None:
-        self.error, self.reason, self.can_rerun = error, reason, can_rerun
+    def __init__(self, error: Exception, reason: Reason | None, provision: Provision) -> None:
+        self.error, self.reason, self.provision = error, reason, provision
 
 
 @dataclass(eq=False)

@@ -2,39 +2,55 @@
 
 Writes to outside state are applied once the program has finished. If it raises first, the writes
 made until then must stand. A `raise` statement hands them all over. For the errors of other ops, such as
-a bad index, Python runs the call again if it can; otherwise each write leaves a note of its value.
+a bad index, each write leaves a note of its value, or Python runs the call again (see `reruns`).
 """
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Callable, Container, Hashable, Sequence
 from contextvars import ContextVar
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dy2st.capture import recipes
+from dy2st.capture import recipes, replays
 from dy2st.capture.errors import FallbackWarning
 from dy2st.capture.session import active, current, is_users
-from dy2st.capture.values import is_atom
+from dy2st.capture.slots import trip_of
+from dy2st.capture.state import is_mutable
+from dy2st.capture.tensor_values import is_tensor
 from dy2st.runtime import ops
 from dy2st.runtime.autograd.building import blocks_in
 from dy2st.runtime.ir import INDEX, Block, Op, Position, Type, constant
-from dy2st.runtime.tracing import TracedNumber, current_scope, wrap
+from dy2st.runtime.tracing import Scope, Storage, TracedArray, TracedNumber, current_scope, wrap
 
 if TYPE_CHECKING:
     from dy2st.capture.outside import Place
+    from dy2st.capture.reruns import Provision
 
 
 class Frame:
     """What the ops of one running call share."""
 
-    def __init__(self, objects: list[Any], written_arrays: Sequence[Any], undone_by: type[Exception]) -> None:
-        self.objects, self.undone_by = objects, undone_by
+    # Made when there is something to put in it.
+    _journal: replays.Journal | None = None
+
+    def __init__(
+        self, objects: list[Any], arrays: Sequence[Any], generators: Sequence[Any], provision: Provision
+    ) -> None:
+        self.objects, self.provision = objects, provision
         self.notes: dict[Any, tuple[Any, ...]] = {}
-        self.backups = [(array, array.copy()) for array in written_arrays]
+        self.backups = [(array, array.copy()) for array in arrays] if arrays else ()
+        self.rewinders = list(map(replays.rewinder, generators)) if generators else ()
+
+    @property
+    def journal(self) -> replays.Journal:
+        if self._journal is None:
+            self._journal = replays.Journal()
+        return self._journal
 
     def __enter__(self) -> None:
         self.token = running.set(self)
@@ -43,29 +59,24 @@ class Frame:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         running.reset(self.token)
-        if isinstance(error, self.undone_by):
+        if error is None:
+            return
+        if isinstance(error, self.provision.errors):
             for array, backup in self.backups:
                 array[...] = backup
-        elif error is not None:
+            for rewind in self.rewinders:
+                rewind()
+            vars(error)["dy2st_journal"] = self._journal
+        else:
             for apply, *arguments in self.notes.values():
                 apply(*arguments)
-            if not all(map(self._is_faithful, self.notes.values())):
+            if self.notes and not self.provision.notes_are_exact:
                 warnings.warn(_STALE_COPIES.format(type(error).__name__), FallbackWarning, stacklevel=4)
-
-    def _is_faithful(self, note: tuple[Any, ...]) -> bool:
-        _, _, *key, value = note
-        if key == ["_grad"]:  # A gradient is replaced, and never changed in place.
-            return True
-        is_collection = not key or type(value) is tuple
-        items = value.values() if is_collection and isinstance(value, dict) else value
-        parts = items if is_collection else [value]
-        return all(is_atom(part) or any(part is known for known in self.objects) for part in parts)
 
 
 _STALE_COPIES = (
     "A compiled function stopped with {}, after it had stored arrays or containers outside itself.\n"
-    "What it stored are copies, without any changes that it made to them later.\n"
-    "Test for the error and use `raise`, or turn conversion off."
+    "What it stored are copies, without any changes that it made to them later."
 )
 
 
@@ -142,6 +153,9 @@ def create_at_runtime(stand_in: Any, function: Callable[..., Any], args: Sequenc
 
 def _print(items: Sequence[Any], options: dict[str, Any], file: Any) -> None:
     print(*items, **options, file=file)
+    if (stream := sys.stdout if file is None else file) is not None:
+        # It writes each item, and what comes after each.
+        running.get().journal.note_output(stream, max(2 * len(items), 1))
 
 
 def print_all(items: Sequence[Any], /, *, file: Any = None, **options: Any) -> None:
@@ -154,12 +168,21 @@ def write_text(stream: Any, name: str, args: tuple[Any, ...]) -> Any:
 
     def write(real: Any, *own: Any) -> Any:
         result = getattr(real, name)(*own)
+        if name == "write":
+            running.get().journal.note_output(real)
         return None if result is None else (np.int64(result),)
 
     target = _Reference(current().outside.source_of(stream).name)
     types = [INDEX] if name == "write" else []
     results = call_python(write, (target, *args), types=types, errors=(OSError, ValueError, TypeError))
     return TracedNumber.of(*results) if results else None
+
+
+class Note(NamedTuple):
+    key: Hashable  # the place that it overwrites; None if it appends
+    restores: bool  # It puts back what the place held before the call.
+    copied: list[Any]
+    scope: Scope
 
 
 def _note(key: Any, *write: Any) -> None:
@@ -171,8 +194,34 @@ def note_write(place: Place, appended: Sequence[Any] | None = None) -> None:
     """Note the place's whole value, or just some items that were appended to it."""
     key, value = (f"place {id(place)}", place.value) if appended is None else (None, list(appended))
     args = key, place.apply, _Reference(place.source.name), *place.key, value
-    note = _emit_call(_note, args, recipes.Snapshot(for_display=False), types=())
-    current().write_notes[note] = key, key is not None and value is place.initial()
+    recipe = recipes.Snapshot(for_display=False)
+    note = _emit_call(_note, args, recipe, types=())
+    # The contents of an outside container are put into that container, so they need no identity.
+    copied = [part for part in recipe.copied if place.key or part is not value]
+    if place.key == ("_grad",):  # A gradient is replaced, and never changed in place.
+        copied = []
+    restores = key is not None and value is place.initial()
+    current().write_notes[note] = Note(key, restores, copied, current_scope())
+
+
+def are_exact(block: Block) -> bool:
+    """Whether nobody could tell the copies that the notes and commits make from the real things."""
+    capture = current()
+    seen_in: dict[Storage, Hashable] = {}
+    if any(is_tensor(part) for op in block.walk() for part in capture.commits.get(op, ())):
+        return False
+    for op in filter(capture.write_notes.__contains__, block.walk()):
+        key, _, copied, scope = capture.write_notes[op]
+        for part in copied:
+            if isinstance(part, TracedArray) and not part.is_scalar:
+                storage = part.storage
+                is_shared = part.path or storage.outside or storage.was_linked or storage.was_written
+                is_older = key is None and trip_of(storage.scope) is not trip_of(scope)
+                if is_shared or is_older or seen_in.setdefault(storage, key or op) != (key or op):
+                    return False
+            elif is_tensor(part) or is_mutable(part):
+                return False
+    return True
 
 
 def _commit(plan: Sequence[tuple[Any, ...]], *owners_and_values: Any) -> None:
@@ -189,7 +238,10 @@ def _commit_writes() -> None:
     if places:
         plan = _Reference(capture.guards.constant([(place.apply, *place.key) for place in places]))
         pairs = [part for place in places for part in (_Reference(place.source.name), place.value)]
-        capture.commits.add(_emit_call(_commit, [plan, *pairs], recipes.Handover(), types=()))
+        recipe = recipes.Handover()
+        commit = _emit_call(_commit, [plan, *pairs], recipe, types=())
+        gradients = {id(place.value) for place in places if place.key == ("_grad",)}
+        capture.commits[commit] = [part for part in recipe.copied if id(part) not in gradients]
 
 
 def may_raise(op: Op) -> set[type[BaseException]]:
@@ -204,10 +256,10 @@ def _drop_unseen_notes(block: Block, raises_later: bool, overwritten: set[Hashab
         repeats = raises and op.primitive is ops.while_op
         for nested in op.blocks:
             _drop_unseen_notes(nested, raises_later or repeats, set() if repeats else set(overwritten))
-        if op not in notes or (raises_later and notes[op][0] not in overwritten):
+        if op not in notes or (raises_later and notes[op].key not in overwritten):
             kept.append(op)
-        if op in notes and notes[op][0] is not None:
-            overwritten.add(notes[op][0])
+        if op in notes and notes[op].key is not None:
+            overwritten.add(notes[op].key)
         if raises:
             raises_later, overwritten = True, set()
     block.ops = kept[::-1]
@@ -216,8 +268,8 @@ def _drop_unseen_notes(block: Block, raises_later: bool, overwritten: set[Hashab
 def drop_needless_notes(block: Block) -> None:
     _drop_unseen_notes(block, False, set())
     notes = current().write_notes
-    changed = {notes[op][0] for op in block.walk() if op in notes and not notes[op][1]}
-    drop_ops(block, {op for op, (key, _) in notes.items() if key not in changed})
+    changed = {notes[op].key for op in block.walk() if op in notes and not notes[op].restores}
+    drop_ops(block, {op for op, note in notes.items() if note.key not in changed})
 
 
 def drop_ops(block: Block, unwanted: Container[Op]) -> None:

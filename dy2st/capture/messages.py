@@ -26,6 +26,7 @@ def _warn(message: Any, category: Any = None, stacklevel: Any = 1) -> None:
     def warn(real: Any) -> None:
         registry = namespace.setdefault("__warningregistry__", {})
         warnings.warn_explicit(real, kind, filename, line, namespace.get("__name__", "<string>"), registry)
+        effects.running.get().journal.note_warning(filename, line, real)
 
     effects.call_python(warn, [message], errors=[kind], for_display=True)
 
@@ -41,6 +42,7 @@ def _log(logger: Any, level: Any, message: Any, /, *args: Any) -> None:
         if real.isEnabledFor(real_level):
             place = where.filename, where.line
             real.handle(real.makeRecord(real.name, real_level, *place, text, values, None, where.function))
+            effects.running.get().journal.note_output(real)
 
     effects.call_python(log, [level, message, args], for_display=True)
 

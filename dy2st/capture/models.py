@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import cmath
 import collections
-import contextlib
 import copy
 import functools
 import inspect
@@ -34,6 +33,7 @@ from dy2st.capture import (
     numpy_models,
     operators,
     state,
+    statements,
     tensors,
     texts,
 )
@@ -218,16 +218,6 @@ def _copy(value: Any, *, deep: bool) -> Any:
     return duplicate(value, is_top=True)
 
 
-def _errstate(**modes: Any) -> Any:
-    if not all(mode in ("ignore", "warn", None) for mode in _pure(dict, modes).values()):
-        refuse(
-            "`np.errstate` makes floating-point errors raise or call out",
-            "Test with `np.isfinite`.",
-            final=True,
-        )
-    return contextlib.nullcontext()
-
-
 @functools.cache
 def _table() -> dict[int, Model]:
     partial = functools.partial
@@ -272,7 +262,7 @@ def _table() -> dict[int, Model]:
         copy.copy: lambda value: _copy(value, deep=False),
         copy.deepcopy: lambda value: _copy(value, deep=True),
         typing.cast: lambda kind, value: value,
-        np.errstate: _errstate,
+        np.errstate: lambda **modes: statements.ErrorState(_pure(dict, modes)),
         **numpy_models.MODELS,
         operator.getitem: operators.get_item,
         operator.setitem: operators.set_item,

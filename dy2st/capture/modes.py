@@ -3,10 +3,7 @@
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
-from numpy._core.umath import _extobj_contextvar
-
-from dy2st.capture import calls
+from dy2st.capture import calls, float_errors
 from dy2st.capture.session import current, refuse
 from dy2st.capture.switch import setting
 from dy2st.runtime import ops
@@ -16,24 +13,11 @@ from dy2st.runtime.inference import inference
 SWITCHES = grad_enabled, inference
 
 
-def errors_are_quiet() -> bool:
-    return all(mode in ("ignore", "warn") for mode in np.geterr().values())
-
-
 def guard_entry() -> None:
     guards = current().guards
     same_setting = f"{guards.constant(setting.get)}().backend == {guards.constant(setting.get().backend)}"
     guards.require(same_setting, "conversion is on, with the same back end")
-    if not errors_are_quiet():
-        guards.require(f"not {guards.constant(errors_are_quiet)}()", "`np.errstate` raises")
-        refuse(
-            "`np.errstate` makes floating-point errors raise or call out",
-            "Test with `np.isfinite`.",
-            final=True,
-        )
-    # `np.geterr` takes longer than a small program; the object behind it changes whenever it does.
-    unchanged = f"{guards.constant(_extobj_contextvar.get)}() is {guards.constant(_extobj_contextvar.get())}"
-    guards.require(f"{unchanged} or {guards.constant(errors_are_quiet)}()", "`np.errstate` does not raise")
+    float_errors.guard_entry()
 
 
 def guard_switches(values: list[bool]) -> None:

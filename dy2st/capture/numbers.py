@@ -130,7 +130,9 @@ def in_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         return (DTYPES[kind].type(result),)
 
     call.__name__ = function.__name__
-    types, errors = [ArrayType((), DTYPES[kind])], (ValueError, OverflowError, ZeroDivisionError)
+    types = [ArrayType((), DTYPES[kind])]
+    errors: tuple[type[Exception], ...] = (ValueError, OverflowError, ZeroDivisionError)
+    errors += (ops.NumberRangeError,) if kind is int else ()
     return TracedNumber.of(
         *effects.call_python(call, (args, kwargs), types=types, errors=errors, is_pure=True)
     )

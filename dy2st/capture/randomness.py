@@ -54,7 +54,9 @@ def draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def _draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     from dy2st.runtime.numpy import random as numpy_random
 
-    owner = getattr(function, "__self__", None)
+    owner = np.random if function is np.random.seed else getattr(function, "__self__", None)
+    if owner is np.random or is_generator(owner):
+        _note_drawn_from(owner)
     if _is_numpy_generator(owner):
         return numpy_random.draw(effects.runtime_object(owner), function.__name__, args, kwargs)
     if _is_stdlib_generator(owner):
@@ -64,12 +66,24 @@ def _draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if current().stagings:
         refuse("a random generator is made inside a loop", "Make it before the loop.")
     generator = native(function, *stand_in(args), **{name: stand_in(value) for name, value in kwargs.items()})
-    effects.create_at_runtime(generator, functools.partial(_apply, function), (args, kwargs))
+    effects.create_at_runtime(generator, functools.partial(_create, function), (args, kwargs))
+    current().made_generators.add(id(generator))
     return generator
 
 
-def _apply(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return function(*args, **kwargs)
+def _note_drawn_from(generator: Any) -> None:
+    capture = current()
+    if id(generator) not in capture.made_generators:
+        capture.drawn_from[capture.outside.source_of(generator).name] = generator
+
+
+def _create(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """With no seed it gets the one that NumPy would ask the system for, so that a rerun can have it too."""
+    if any(seed is not None for seed in (*args, *kwargs.values())):
+        return function(*args, **kwargs)
+    seed = np.random.SeedSequence()
+    effects.running.get().journal.seeds.append(seed.entropy)
+    return function(seed if function is np.random.default_rng else np.random.MT19937(seed))
 
 
 def _draw_stdlib(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -303,6 +303,17 @@ class Recipe:
 class Handover(Recipe):
     """For the arguments of an op that calls Python. The op only lends its arrays, so they are copied."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        # Everything but constants and outside objects that it has been asked for.
+        self.copied: list[Any] = []
+
+    def expression(self, value: Any) -> str:
+        outside = self.capture.outside
+        if not (is_atom(value) or outside.owns(value) or id(value) in outside.stood_for):
+            self.copied.append(value)
+        return super().expression(value)
+
     def _as_array(self, name: str, storage: Storage) -> str:
         return f"{self.constant(np.array)}({name})"
 

@@ -18,6 +18,7 @@ from dy2st.runtime.tracing import Link, Recording, Scope, Storage, TracedArray
 from dy2st.transpiler import is_converted
 
 if TYPE_CHECKING:
+    from dy2st.capture.effects import Note
     from dy2st.capture.facts import Facts
     from dy2st.capture.inputs import Inputs
     from dy2st.capture.loops import Staging
@@ -90,11 +91,16 @@ class Capture:
         self.uses_modes = False
         self.loop_hints: dict[Hashable, Any] = {}
         # Ops that note a write to outside state, in case the program raises before it ends.
-        # Each comes with the place that it overwrites, if any, and whether it restores what was there.
-        self.write_notes: dict[Op, tuple[Hashable, bool]] = {}
+        self.write_notes: dict[Op, Note] = {}
         self.raises: set[Op] = set()
-        # Ops that apply the writes to outside state, just before one of those.
-        self.commits: set[Op] = set()
+        # Ops that apply the writes to outside state, just before one of those, with what they copy.
+        self.commits: dict[Op, list[Any]] = {}
+        # The outside random generators that the program draws from, by their expressions.
+        self.drawn_from: dict[str, Any] = {}
+        # The ids of the stand-ins for those that each call makes anew.
+        self.made_generators: set[int] = set()
+        # Ops inside an `np.errstate`, with the modes that it sets.
+        self.error_modes: dict[Op, dict[str, Any]] = {}
         # Set if Python must run the call again whenever an op raises.
         self.error_reason: Reason | None = None
         # Expressions, in the guards' variables, for the objects that ops use at run time.

@@ -74,11 +74,11 @@ def identity_of_object(holder: Any) -> Value:
     capture = current()
     if id(holder) not in capture.identities:
         loops = (staging.scope for staging in capture.stagings if id(holder) in staging.holders)
-        capture.identities[id(holder)] = _new_identity(_trip_of(next(loops, current_scope()))), holder
+        capture.identities[id(holder)] = _new_identity(trip_of(next(loops, current_scope()))), holder
     return capture.identities[id(holder)][0]
 
 
-def _trip_of(scope: Scope) -> Scope:
+def trip_of(scope: Scope) -> Scope:
     """The body of the innermost loop, or else the root."""
     while scope.parent is not None and not isinstance(scope, LoopScope):
         scope = scope.parent
@@ -277,7 +277,7 @@ def item_values(meeting: Meeting, template: Template, item: Any, holder: Storage
 
 def _note_overlap(holder: Storage, storage: Storage, link: Link) -> None:
     """Items of one Run may overlap if the memory is there already, or if later trips may add it again."""
-    scope = _trip_of(current_scope())
+    scope = trip_of(current_scope())
     is_older = scope.parent is not None and storage.scope.block in scope.parent.visible
     earlier = holder.links.get(storage)
     if earlier or is_older:

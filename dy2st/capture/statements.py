@@ -11,7 +11,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, Self
 
-from dy2st.capture import attributes, calls, effects, reruns, tensors
+import numpy as np
+
+from dy2st.capture import attributes, calls, effects, float_errors, reruns, tensors
 from dy2st.capture.session import current, refuse
 from dy2st.capture.values import Choice, python_type
 from dy2st.runtime.ir import Op
@@ -92,6 +94,25 @@ class Managed(_Watch):
             reruns.rerun_on_error(cause, is_handled=type(self.manager) is contextlib.suppress)
         suppressed = self.leave(kind, error, traceback)
         return error is not None and calls.call(bool, suppressed) is True
+
+
+class ErrorState(_Watch):
+    """`np.errstate`. It is entered for real, so that we learn which modes hold for each op."""
+
+    def __init__(self, modes: dict[str, Any]) -> None:
+        self.real = np.errstate(**modes)
+
+    def __enter__(self) -> Any:
+        self.real.__enter__()
+        float_errors.require_capturable()
+        super().__enter__()
+
+    def __exit__(self, *details: Any) -> None:
+        modes: dict[str, Any] = dict(np.geterr())
+        self.real.__exit__(*details)
+        for op in self.recorded():
+            for part in op.walk():
+                current().error_modes.setdefault(part, modes)
 
 
 def context(manager: Any) -> Any:

@@ -205,19 +205,10 @@ class StaticFunction(Generic[P, R]):
         return getattr(self, "__qualname__", type(self._target).__name__)
 
     def _rerun(self, unfinished: Unfinished, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        error = unfinished.error
-        if not isinstance(error, ops.NumberRangeError):
-            # Usually this raises the same error, after the cleaning up that the program lacks.
-            result = self._run_eagerly(args, kwargs)
-            if unfinished.reason is not None:
-                self._warn(unfinished.reason)
-            return result
-        position = getattr(error, "dy2st_position", None)
-        reason = Reason(position, str(error), "Use NumPy numbers there, or turn conversion off.")
-        if not unfinished.can_rerun:
-            after = f"{reason.cause}, after the program had begun to print, draw or write to arrays"
-            raise reason.error_type(str(reason._replace(cause=after)))
-        return self._fall_back(reason, args, kwargs)
+        from dy2st.capture import reruns
+
+        run = functools.partial(self._run_eagerly, args, kwargs)
+        return reruns.finish(unfinished, run, self._warn, full_graph=self.full_graph)
 
     def _fall_back(self, reason: Reason, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.full_graph:

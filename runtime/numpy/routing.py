@@ -30,7 +30,7 @@ from dy2st.runtime.numpy.values import (
 )
 from dy2st.runtime.ops import NotTraceable, Wrapper, recorder
 from dy2st.runtime.ops.catalog import name_of, writes_first_argument
-from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, TracedList, lift
+from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, TracedList, current_scope, lift
 from dy2st.runtime.tracing.array import without_tensors
 from dy2st.runtime.tracing.layout import gives_c_order
 
@@ -140,7 +140,9 @@ def _record(function: Any, composite: Composite | None, args: Args, kwargs: Kwar
     direct, on_constants = composite is not None and composite.direct, None
     if not direct and _runs_at_once(function, args, kwargs):
         on_constants = _run_on_constants(function, args, kwargs)
-        if composite is None or not _is_large(on_constants):
+        if not _hides_float_error(function, args, kwargs) and (
+            composite is None or not _is_large(on_constants)
+        ):
             return on_constants
     failure = None
     if composite is not None:
@@ -150,12 +152,23 @@ def _record(function: Any, composite: Composite | None, args: Args, kwargs: Kwar
             raise
         except Exception as error:
             failure = error
-    if on_constants is not None:
+    if on_constants is not None and not _hides_float_error(function, args, kwargs):
         return on_constants
     if function in composites.CREATORS and _runs_at_once(function, args, kwargs):
         return _run_on_constants(function, args, kwargs)
     result = _with_layout(record_call(function, args, kwargs, failure), args, kwargs)
     return _as_tensors(result, _first_tensor(args, kwargs))
+
+
+def _hides_float_error(function: Any, args: Args, kwargs: Kwargs) -> bool:
+    """Whether running the call on its constants would lose a warning that the recording must keep."""
+    if not current_scope().recording.keeps_float_errors:
+        return False
+    try:
+        run_for_real(np.errstate(all="raise", under="ignore")(function), *stand_ins((args, kwargs))[0])
+    except FloatingPointError:
+        return True
+    return False
 
 
 def _is_large(result: Any) -> bool:

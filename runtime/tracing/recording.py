@@ -28,6 +28,8 @@ class Recording:
         self.locate = locate
         # A program that is built by hand shows every op on arrays, even on constant ones.
         self.folds_arrays = True
+        # Whether an op that NumPy would warn about stays in the program, even if it could be folded.
+        self.keeps_float_errors = False
         self.root = Scope(None, self, self.program.block)
         self._identities = itertools.count(1)
         # Inputs that every run must be given this same real array for.
@@ -97,8 +99,11 @@ class Recording:
         scope.block.ops.pop()
         token = recorder.set(None)
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="raise" if self.keeps_float_errors else "ignore", under="ignore"):
                 folded = primitive.kernel(*(operand.constant for operand in operands), **attrs)
+        except FloatingPointError:
+            scope.block.ops.append(op)
+            return op.results
         finally:
             recorder.reset(token)
         return [constant(result) for result in (folded if primitive.multiple_results else [folded])]

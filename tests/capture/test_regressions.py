@@ -240,18 +240,6 @@ def test_an_object_that_is_passed_by_value_is_never_seen_to_be_a_copy(function):
     assert not verdict.is_failure, verdict.details
 
 
-def test_stale_copies_are_warned_of_when_the_call_cannot_be_run_again():
-    def prints_then_fails(x, k):
-        print("once")
-        STATE.items = []
-        for i in k:
-            STATE.items.append(x[i])
-
-    verdict = judge_function(prints_then_fails)
-    assert verdict.kind == "refused"
-    assert "What it stored are copies" in verdict.details
-
-
 @pytest.mark.parametrize(("function", "layout"), CASES)
 def test_is_captured_and_does_the_same(function, layout):
     verdict = judge_function(function, layout)

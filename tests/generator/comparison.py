@@ -94,8 +94,6 @@ def _observe(code, backend, refusals):
             except Exception as error:
                 raised = error
         refusals += [str(w.message) for w in caught if w.category is dy2st.FallbackWarning]
-        if refusals and "What it stored are copies" in refusals[-1]:
-            return
         outside = {name: namespace[name] for name in world.OUTSIDE}
         draws = namespace["RNG"].random(), namespace["DICE"].random(), np.random.rand()
         facts = [
