@@ -25,6 +25,7 @@ from dy2st.runtime.backends import Executable, compile_program
 from dy2st.runtime.ir import Value
 from dy2st.runtime.tensor import Tensor, from_node
 from dy2st.runtime.tracing import Storage, TracedArray, current_scope
+from dy2st.runtime.tracing.storage import C_ORDER
 
 if TYPE_CHECKING:
     from dy2st.capture.recipes import Recipe
@@ -106,6 +107,7 @@ class TensorResults:
     def _base(self, storage: Storage) -> str:
         """A Tensor for a storage that the call made."""
         if storage not in self._bases:
+            storage.layout = C_ORDER  # The tape knows the program's output as it is.
             array = self.recipe.expression(TracedArray(storage))
             if storage.scope.block in current_scope().visible:
                 node = self._node(current_scope().read(storage))

@@ -15,6 +15,7 @@ from dy2st.capture.session import Capture, end, refuse
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, Shape, Value
 from dy2st.runtime.tracing import Storage, TracedArray, TracedNumber, TracedScalar
+from dy2st.runtime.tracing.layout import layout_of
 from dy2st.runtime.tracing.number import DTYPES
 
 RealArray = np.ndarray[Any, Any]
@@ -139,7 +140,11 @@ class Inputs:
             guards.require(f"not ({name}.flags.c_contiguous and {name}.flags.aligned)", layout)
             given = Input(guards.read(f"{name}.copy()", source.label).name, real, copy_of=source)
         storage = self._storage(ArrayType(shape, real.dtype), source, given)
-        storage.c_ordered = given.copy_of is None or real.size < 2
+        if given.copy_of is not None and real.size > 1:
+            storage.layout = layout_of(real)._replace(is_dense=False)
+            if real.ndim > 1:
+                same_order = f"{guards.constant(layout_of)}({name}).order == {storage.layout.order}"
+                guards.require(same_order, layout)
         storage.writeable = real.flags.writeable
         if not storage.writeable:
             guards.require(f"not {name}.flags.writeable", f"`{source.label}` is read-only")

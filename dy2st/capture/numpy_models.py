@@ -12,6 +12,8 @@ from dy2st.capture.failures import native
 from dy2st.capture.session import refuse
 from dy2st.capture.values import python_type
 from dy2st.runtime import ops
+from dy2st.runtime.numpy.values import with_layout
+from dy2st.runtime.tracing.layout import result_layout
 
 
 def _apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
@@ -85,7 +87,8 @@ def _call_vectorized(vectorized: Any, /, *args: Any) -> Any:
         results = calls.call(np.array, containers.list_of(calls.call(map, for_one, *columns)), dtype)
         if results.ndim != 1:
             refuse("a function given to `np.vectorize` has several results")
-        return calls.call(np.reshape, results, arrays[0].shape)
+        result = ops.copy(calls.call(np.reshape, results, arrays[0].shape))
+        return with_layout(result, result_layout(ops.add, args, {})) if result.ndim > 1 else result
 
     return branches.choose(wanted, for_all)
 

@@ -32,6 +32,8 @@ from dy2st.jst import NO_VALUE
 from dy2st.runtime import ops
 from dy2st.runtime.ir import Value
 from dy2st.runtime.tracing import Storage, TracedArray, TracedNumber, current_scope
+from dy2st.runtime.tracing.layout import inverse, view_layout
+from dy2st.runtime.tracing.storage import Layout
 from dy2st.transpiler import is_converted
 
 if TYPE_CHECKING:
@@ -43,6 +45,10 @@ def _view(base: Any, path: ops.Path, *operands: Any) -> Any:
         is_part = primitive in (ops.real, ops.imag)  # Their kernels copy.
         base = getattr(base, primitive.name) if is_part else primitive.kernel(base, *own, **attrs)
     return base
+
+
+def _copy_in_order(array: Any, order: tuple[int, ...]) -> Any:
+    return np.array(array.transpose(order), order="C").transpose(inverse(order))
 
 
 def _shared(known: dict[int, Any], identity: Any, made: Any) -> Any:
@@ -262,7 +268,21 @@ class Recipe:
         return self._storages.setdefault(storage, self._new_name())
 
     def _as_array(self, name: str, storage: Storage) -> str:
-        return name if storage.initial.ndim else f"{self.constant(np.array)}({name})"
+        is_ready = storage.initial.ndim and not storage.layout.order
+        return name if is_ready else self._copy(name, storage.layout)
+
+    def _copy(self, name: str, layout: Layout) -> str:
+        if layout.order:
+            return f"{self.constant(_copy_in_order)}({name}, {layout.order})"
+        return f"{self.constant(np.array)}({name})"
+
+    def _new_array(self, storage: Storage) -> str:
+        """The program gives C-ordered arrays, so one in another order is the transpose of its output."""
+        scope, order = current_scope(), storage.layout.order
+        if not order:
+            return self._as_array(self.own_output(scope.read(storage)), storage)
+        turned = scope.emit(ops.transpose, [scope.read(storage)], {"axes": order}).result
+        return f"{self.own_output(turned)}.transpose({inverse(order)})"
 
     def _sharing(self, identity: Value, made: str) -> str:
         self._compares_identities = True
@@ -294,7 +314,7 @@ class Recipe:
         ]
         lines = [f"shared = {{{', '.join(known)}}}"] if compared or self._compares_identities else []
         for storage, name in self._storages.items():
-            array = self._as_array(self.own_output(current_scope().read(storage)), storage)
+            array = self._new_array(storage)
             array = self._sharing(identity_of(storage), array) if storage in compared else array
             lines.append(self._definition(name, array))
         return lines
@@ -315,7 +335,10 @@ class Handover(Recipe):
         return super().expression(value)
 
     def _as_array(self, name: str, storage: Storage) -> str:
-        return f"{self.constant(np.array)}({name})"
+        return self._copy(name, storage.layout)
+
+    def _new_array(self, storage: Storage) -> str:
+        return self._copy(self.own_output(current_scope().read(storage)), storage.layout)
 
     def reference(self, expression: str) -> str:
         if expression in self.capture.guards.namespace:
@@ -354,6 +377,6 @@ class Snapshot(Handover):
         if storage.scope.block not in current_scope().visible:
             return self._as_array(self._names[storage.initial], storage)
         if not array.operands or (not self._open_choices and all(map(current_scope().sees, array.operands))):
-            return self._as_array(self.output(array.value), storage)
+            return self._copy(self.output(array.value), view_layout(array))
         # Such a view may be taken only where its Choice, or its item of a Run, is.
-        return self._as_array(self._view_of(self.output(TracedArray(storage).value), array), storage)
+        return self._copy(self._view_of(self.output(TracedArray(storage).value), array), view_layout(array))

@@ -237,7 +237,7 @@ class Rebuilder:
                 view.identity = values[-1] if values else None
                 return view
             case Copied():
-                storage = Storage(values[0], scope, c_ordered=template.c_ordered)
+                storage = Storage(values[0], scope, layout=template.layout)
                 storage.writeable, storage.identity = template.writeable, values[1]
                 self.made[own[0]].append(storage)
                 return TracedArray(storage)

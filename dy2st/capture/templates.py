@@ -39,8 +39,9 @@ from dy2st.runtime import ops
 from dy2st.runtime.ir import INDEX, ArrayType, ListType, Type, Value
 from dy2st.runtime.ir import join as join_types
 from dy2st.runtime.tracing import Scope, Storage, TracedArray, TracedNumber, TracedScalar
-from dy2st.runtime.tracing.layout import is_contiguous
+from dy2st.runtime.tracing.layout import joined_layout, view_layout
 from dy2st.runtime.tracing.number import DTYPES
+from dy2st.runtime.tracing.storage import Layout
 
 MOST_ALTERNATIVES = 32
 # A view that has taken the same step more often than this will not settle.
@@ -90,7 +91,7 @@ class Copied(Template):
     """An array passed by value, with its identity. Links between storages notice if that is not enough."""
 
     type: ArrayType
-    c_ordered: bool
+    layout: Layout
     writeable: bool
 
     @property
@@ -331,9 +332,8 @@ class Meeting:
                 if any(value.path.count(step) > MOST_REPEATS for step in value.path if step.name == "index"):
                     refuse("a view takes a new form on each trip of a loop", SIMPLIFY_IT)
                 return Viewed(value.storage, value.path, tuple(x.type for x in value.operands))
-            c_ordered = value.ndim < 2 or (value.storage.c_ordered and is_contiguous(value))
             # A write to an outside array makes us trace again by reference, which checks it there.
-            return Copied(value.type, c_ordered, value.writeable or value.storage.outside)
+            return Copied(value.type, view_layout(value), value.writeable or value.storage.outside)
         if isinstance(value, TracedArray | np.generic) and holds_numbers(value.dtype):
             return Scalar(value.dtype, is_python=False)
         if tensor_values.is_tensor(value) and self.site in current().plan.exact_sites and self._sees(value):
@@ -397,7 +397,7 @@ class Meeting:
         if type(a) is Copied and type(b) is Copied and a.writeable == b.writeable:
             type_ = join_types(a.type, b.type)
             if isinstance(type_, ArrayType):
-                return Copied(type_, a.c_ordered and b.c_ordered, a.writeable)
+                return Copied(type_, joined_layout(a.layout, b.layout), a.writeable)
         if _is_tuple(a) and _is_tuple(b) and (a == _of_any_length(a) or b == _of_any_length(b)):
             a, b = _of_any_length(a), _of_any_length(b)
         if type(a) is Node and type(b) is Node and a.assemble is b.assemble:

@@ -19,13 +19,14 @@ from dy2st.runtime.numpy.values import (
     scalar_if_0d,
     shadowing,
     stack_list,
-    with_unknown_layout,
+    with_layout,
     write,
 )
 from dy2st.runtime.ops import Array, NotTraceable
 from dy2st.runtime.ops.catalog import FUNCTIONS, REAL_OR_COMPLEX, Sizes, name_of, writes_first_argument
 from dy2st.runtime.ops.templates import write_template
 from dy2st.runtime.tracing import TracedList, value_of
+from dy2st.runtime.tracing.layout import has_dense_rows, layout_of
 
 # Options that decide how many results there are, or their ranks or dtypes, begin like this.
 _STRUCTURAL = (
@@ -70,7 +71,7 @@ def rebuild(example: Any, results: Iterator[Array]) -> Any:
             return as_number(result)
         if isinstance(leaf, np.generic):
             return scalar_if_0d(result)
-        return as_ndarray(result) if leaf.flags.c_contiguous else with_unknown_layout(result)
+        return with_layout(as_ndarray(result), layout_of(leaf))
 
     return map_leaves(like, example)
 
@@ -107,7 +108,17 @@ def may_overwrite(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 def _refuse_unknown_types(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> None:
     if may_overwrite(function, args, kwargs) and not writes_first_argument(name):
         raise NotTraceable(f"`{name}` is allowed to overwrite its input")
-    for key, x in _by_name(function, args, kwargs).items():
+    options = _by_name(function, args, kwargs)
+    # The program hands over C-ordered arrays, which would give other values.
+    if function in (np.ravel, np.reshape) and str(options.get("order")).upper() in ("A", "K"):
+        raise NotTraceable(f"`{name}` follows the layout of an array, which cannot be told here")
+    if (
+        function is np.ndarray.view
+        and args[0].itemsize != args[1].itemsize
+        and not has_dense_rows(raw(args[0]))
+    ):
+        raise NotTraceable("`view` changes the size of the items, and the array may have gaps")
+    for key, x in options.items():
         if key.startswith(_STRUCTURAL) and traced_leaves(x):
             raise NotTraceable(f"the option `{key}` of `{name}` depends on the data")
 

@@ -14,6 +14,8 @@ from dy2st.runtime import ops
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.ir import ArrayType
 from dy2st.runtime.numpy import composites
+from dy2st.runtime.numpy.composites.views import is_c_contiguous
+from dy2st.runtime.numpy.layouts import doubting_layout, laid_out, with_known_layout
 from dy2st.runtime.numpy.longtail import aliased_like, display_name, may_overwrite, record_call
 from dy2st.runtime.numpy.nests import leaves, map_leaves
 from dy2st.runtime.numpy.registry import COMPOSITES, Composite, Unsupported, positional_names, supported
@@ -25,14 +27,12 @@ from dy2st.runtime.numpy.values import (
     expect_sizes,
     raw,
     scalar_if_0d,
-    with_unknown_layout,
     write,
 )
 from dy2st.runtime.ops import NotTraceable, Wrapper, recorder
 from dy2st.runtime.ops.catalog import name_of, writes_first_argument
 from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, TracedList, current_scope, lift
 from dy2st.runtime.tracing.array import without_tensors
-from dy2st.runtime.tracing.layout import gives_c_order
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -130,7 +130,9 @@ def apply(function: Any, args: Args, kwargs: Kwargs) -> Any:
         except Exception:
             pass  # The real function raises again if the call is wrong.
         else:
-            return result if isinstance(result, Wrapper) else _finish(result, composite, args, kwargs)
+            return (
+                result if isinstance(result, Wrapper) else _finish(result, function, composite, args, kwargs)
+            )
     return _run_eagerly(function, args, kwargs)
 
 
@@ -147,7 +149,7 @@ def _record(function: Any, composite: Composite | None, args: Args, kwargs: Kwar
     failure = None
     if composite is not None:
         try:
-            return _finish(composite.function(*args, **kwargs), composite, args, kwargs)
+            return _finish(composite.function(*args, **kwargs), function, composite, args, kwargs)
         except (AliasHazard, GradientError):
             raise
         except Exception as error:
@@ -156,8 +158,8 @@ def _record(function: Any, composite: Composite | None, args: Args, kwargs: Kwar
         return on_constants
     if function in composites.CREATORS and _runs_at_once(function, args, kwargs):
         return _run_on_constants(function, args, kwargs)
-    result = _with_layout(record_call(function, args, kwargs, failure), args, kwargs)
-    return _as_tensors(result, _first_tensor(args, kwargs))
+    result = doubting_layout(record_call(function, args, kwargs, failure), (args, kwargs))
+    return _as_tensors(with_known_layout(result, function, (args, kwargs)), _first_tensor(args, kwargs))
 
 
 def _hides_float_error(function: Any, args: Args, kwargs: Kwargs) -> bool:
@@ -173,16 +175,6 @@ def _hides_float_error(function: Any, args: Args, kwargs: Kwargs) -> bool:
 
 def _is_large(result: Any) -> bool:
     return any(isinstance(x, TracedArray) and x.size > _LARGEST_CONSTANT for x in leaves(result))
-
-
-def _with_layout(result: Any, args: Args, kwargs: Kwargs) -> Any:
-    """A new array tends to follow the layout of the arguments that it was made from."""
-    given = [x for x in map(raw, leaves((args, kwargs))) if isinstance(x, TracedArray)]
-    if not all(map(gives_c_order, given)):
-        for x in map(raw, leaves(result)):
-            if isinstance(x, TracedArray) and not any(x.storage is other.storage for other in given):
-                with_unknown_layout(x)
-    return result
 
 
 def _all_operands(args: Args, count: int) -> bool:
@@ -234,6 +226,7 @@ def _compute_into(function: Any, args: Args, kwargs: Kwargs, out: Any) -> Any:
         if type(function) is np.ufunc:
             return composites.ufunc_into(function, args, kwargs, out)
         result = apply(function, args, kwargs)
+        supported(function is not np.dot or is_c_contiguous(out))
         supported(result.dtype == out.dtype and not getattr(out, "is_scalar", False))
         expect_sizes(result.shape, out.shape, "the output has the wrong shape")
         write(out, result)
@@ -272,7 +265,7 @@ def _run_on_constants(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
     given, pairs = stand_ins((args, kwargs))
     example = run_for_real(function, *given)
-    return _with_layout(aliased_like(map_leaves(lifted, example), example, pairs), args, kwargs)
+    return doubting_layout(aliased_like(map_leaves(lifted, example), example, pairs), (args, kwargs))
 
 
 def _first_tensor(args: Args, kwargs: Kwargs) -> Any:
@@ -292,17 +285,16 @@ def _as_tensors(result: Any, tensor: Any) -> Any:
     return result if tensor is None else map_leaves(as_tensor, result)
 
 
-def _finish(result: Any, composite: Composite, args: Args, kwargs: Kwargs) -> Any:
+def _finish(result: Any, function: Any, composite: Composite, args: Args, kwargs: Kwargs) -> Any:
     def finished(x: Any) -> Any:
-        inner = raw(x)
-        if isinstance(inner, TracedArray) and any(step.name == "transpose" for step in inner.path):
-            x = with_unknown_layout(ops.copy(x))
         if not hasattr(x, "dtype") or x.ndim or getattr(x, "python_type", None) in NUMBERS:
             return x
         return as_ndarray(x) if composite.keeps_0d else scalar_if_0d(x)
 
-    if not composite.direct:
-        result = _with_layout(map_leaves(finished, result), args, kwargs)
+    if composite.direct:
+        result = with_known_layout(result, function, (args, kwargs))
+    else:
+        result = laid_out(map_leaves(finished, result), function, (args, kwargs))
     return _as_tensors(result, _first_tensor(args, kwargs))
 
 

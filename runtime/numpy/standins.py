@@ -12,6 +12,7 @@ from dy2st.runtime.numpy.nests import leaves, map_leaves
 from dy2st.runtime.numpy.values import raw
 from dy2st.runtime.ops import NotTraceable, recorder
 from dy2st.runtime.tracing import Traced, TracedArray, TracedList, TracedNumber
+from dy2st.runtime.tracing.layout import arranged_like
 
 # (shape, dtype, how many traced values came before) -> contents
 Fill = Callable[[list[int], np.dtype[Any], int], Any]
@@ -33,7 +34,7 @@ def _varied(direction: int) -> Fill:
     return fill
 
 
-_FILLS: list[Fill] = [_varied(1), lambda *_: 0, lambda *_: 1, _varied(-1)]
+FILLS: list[Fill] = [_varied(1), lambda *_: 0, lambda *_: 1, _varied(-1)]
 
 
 def is_constant(x: Any) -> bool:
@@ -64,12 +65,14 @@ def blank(x: Any) -> Any:
     return _like(x, array) if x.is_scalar else array
 
 
-def stand_ins(nest: Any, unknown: int = 1, fill: Fill = _FILLS[1], offset: int = 0) -> tuple[Any, Pairs]:
-    """Constants keep their contents. `offset` is added to the other integers."""
+def stand_ins(
+    nest: Any, unknown: int = 1, fill: Fill = FILLS[1], offset: int = 0, longest: int | None = None
+) -> tuple[Any, Pairs]:
+    """Constants keep their contents. `offset` is added to the other integers. Axes are cut to `longest`."""
     places, pairs = itertools.count(), []
 
     def filled(type: ArrayType) -> Any:
-        shape = [unknown if size is None else size for size in type.shape]
+        shape = [unknown if size is None else min(size, longest or size) for size in type.shape]
         array = np.empty(shape, type.dtype)
         array[...] = np.add(fill(shape, type.dtype, next(places)), offset if type.dtype.kind in "iu" else 0)
         return array
@@ -81,7 +84,11 @@ def stand_ins(nest: Any, unknown: int = 1, fill: Fill = _FILLS[1], offset: int =
         value = x.value
         if isinstance(value.type, ListType):
             return [filled(value.type.item)[()] for _ in range(unknown)]
-        return _like(x, filled(value.type) if value.constant is None else value.constant.copy())
+        if value.constant is None:
+            array = filled(value.type)
+        else:
+            array = np.array(value.constant[(slice(longest),) * value.ndim])
+        return _like(x, arranged_like(x, array) if isinstance(x, TracedArray) else array)
 
     def paired(x: Any) -> Any:
         real = stand_in(x)
@@ -120,7 +127,7 @@ def probe(
     """
     given = [raw(x) for x in leaves(call)]
     errors: list[Exception] = []
-    for unknown, fill in itertools.product(_sizes_to_try(given), _FILLS):
+    for unknown, fill in itertools.product(_sizes_to_try(given), FILLS):
         with np.errstate(all="ignore"):
             (args, kwargs), pairs = stand_ins(call, unknown, fill, offset)
         try:

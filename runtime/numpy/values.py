@@ -12,6 +12,7 @@ from dy2st.runtime.numpy.registry import supported
 from dy2st.runtime.ops import Array, NotTraceable, Wrapper, recorder
 from dy2st.runtime.tracing import Link, Traced, TracedArray, TracedList, TracedNumber, lift
 from dy2st.runtime.tracing.number import check_range
+from dy2st.runtime.tracing.storage import Layout
 
 # An int, or a traced Python int.
 Size = Any
@@ -190,8 +191,8 @@ def read_only(x: Array) -> Array:
     return ops.broadcast_to(x, x.shape)
 
 
-def with_unknown_layout(x: Array) -> Array:
-    """For a new array that NumPy may not have laid out in C order."""
+def with_layout(x: Array, layout: Layout) -> Array:
+    """For a whole new array: say how NumPy would have laid it out."""
     if isinstance(raw(x), TracedArray) and x.ndim > 1:
-        raw(x).storage.c_ordered = False
+        raw(x).storage.layout = layout
     return x

@@ -13,10 +13,10 @@ from dy2st.runtime.ir import ArrayType, ListType, Shape, Value
 from dy2st.runtime.numpy.methods import ArrayMethods, missing_attribute
 from dy2st.runtime.numpy.nests import map_leaves
 from dy2st.runtime.ops import Array, NotTraceable, Path, Primitive, Step
-from dy2st.runtime.tracing.layout import PARTS, is_contiguous, reshape_is_view
+from dy2st.runtime.tracing.layout import PARTS, contiguity, is_contiguous, layout_of, reshape_is_view
 from dy2st.runtime.tracing.number import TracedNumber
 from dy2st.runtime.tracing.scope import Traced, TracedList, current_scope, value_of
-from dy2st.runtime.tracing.storage import Link, Storage
+from dy2st.runtime.tracing.storage import C_ORDER, UNKNOWN_LAYOUT, Layout, Link, Storage
 
 
 class TracedArray(Traced, ArrayMethods):
@@ -92,7 +92,8 @@ class TracedArray(Traced, ArrayMethods):
         (value,) = scope.recording.evaluate(scope, primitive, [self.value, *operands], attrs)
         shares = reshape_is_view(self, attrs["shape"]) if primitive is ops.reshape_op else True
         if self.is_scalar or not shares:
-            separate = TracedArray(Storage(value, scope, c_ordered=shares is not None or value.ndim < 2))
+            is_known = shares is not None or value.ndim < 2 or contiguity(self)
+            separate = TracedArray(Storage(value, scope, layout=C_ORDER if is_known else UNKNOWN_LAYOUT))
             if shares is None:
                 separate.storage.inherit(self.storage, Link(frozenset(), whole=False))
             return separate
@@ -300,12 +301,12 @@ def assignable(value: Array, dtype: np.dtype[Any]) -> Array:
     return ops.convert(value, dtype)
 
 
-def wrap(value: Value, *, as_array: bool = False, c_ordered: bool = True) -> Array:
+def wrap(value: Value, *, as_array: bool = False, layout: Layout = C_ORDER) -> Array:
     """A traced value for an IR value. With no axes it is a NumPy scalar, a real one if it is known."""
     if isinstance(value.type, ListType):
         return TracedList(value)
     if value.ndim or as_array:
-        return TracedArray(Storage(value, current_scope(), c_ordered=c_ordered or value.ndim < 2))
+        return TracedArray(Storage(value, current_scope(), layout=layout))
     return TracedScalar(Storage(value, current_scope())) if value.constant is None else value.constant[()]
 
 
@@ -313,5 +314,5 @@ def lift(x: Array) -> TracedArray:
     """`x` if it is a traced array, and otherwise a new one with its contents."""
     if isinstance(x, TracedArray):
         return x
-    c_ordered = not isinstance(x, np.ndarray) or x.flags.c_contiguous
-    return TracedArray(Storage(value_of(x), current_scope(), c_ordered=c_ordered))
+    layout = layout_of(x) if isinstance(x, np.ndarray) else C_ORDER
+    return TracedArray(Storage(value_of(x), current_scope(), layout=layout))

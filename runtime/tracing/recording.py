@@ -10,9 +10,9 @@ from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, Op, Position, Program, Value, constant
 from dy2st.runtime.ops.primitive import Array, Primitive, recorder
 from dy2st.runtime.tracing.array import TracedArray, lift, wrap
-from dy2st.runtime.tracing.layout import gives_c_order
+from dy2st.runtime.tracing.layout import result_layout
 from dy2st.runtime.tracing.scope import Scope, value_of
-from dy2st.runtime.tracing.storage import Storage
+from dy2st.runtime.tracing.storage import C_ORDER, Storage
 
 # Ops on constants run at once, unless the result is large enough to be worth computing in the program.
 LARGEST_FOLDED_SIZE = 256
@@ -66,6 +66,7 @@ class Recording:
     def apply(
         self, scope: Scope, primitive: Primitive, operands: Sequence[Array], attrs: dict[str, Any]
     ) -> Any:
+        given = operands
         if primitive.prepare is not None:
             operands = primitive.prepare(*operands, **attrs)
         if primitive.is_view:
@@ -75,12 +76,11 @@ class Recording:
             results = self.evaluate(scope, primitive, values, attrs)
         else:
             results = scope.emit(primitive, values, attrs).results
-        c_ordered = (
-            primitive is ops.copy
-            or (primitive is ops.matmul and results[0].ndim == 2)
-            or all(gives_c_order(x) for x in operands if isinstance(x, TracedArray))
-        )
-        wrapped = [wrap(result, as_array=primitive.keeps_0d, c_ordered=c_ordered) for result in results]
+        wrapped = []
+        for result in results:
+            has_layout = isinstance(result.type, ArrayType) and result.ndim > 1
+            layout = result_layout(primitive, given, attrs) if has_layout else C_ORDER
+            wrapped.append(wrap(result, as_array=primitive.keeps_0d, layout=layout))
         return wrapped if primitive.multiple_results else wrapped[0]
 
     def evaluate(

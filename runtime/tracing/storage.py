@@ -25,6 +25,18 @@ class Link(NamedTuple):
         return Link(self.sites | other.sites, self.whole and other.whole)
 
 
+class Layout(NamedTuple):
+    """How NumPy would arrange an array in memory. The program itself holds every array in C order."""
+
+    # The axes from slowest to fastest. Empty for C order, and None if it cannot be told while recording.
+    order: tuple[int, ...] | None
+    # The elements surely fill one block of memory, and run forwards.
+    is_dense: bool
+
+
+C_ORDER, UNKNOWN_LAYOUT = Layout((), is_dense=True), Layout(None, is_dense=False)
+
+
 class AliasHazard(NotTraceable):
     """A write to one storage could have been seen through another."""
 
@@ -38,13 +50,14 @@ class AliasHazard(NotTraceable):
 class Storage:
     """A cell that holds a C-ordered array. A write gives the cell a new value in the current scope."""
 
-    def __init__(self, value: Value, scope: Scope, *, outside: bool = False, c_ordered: bool = True) -> None:
+    def __init__(
+        self, value: Value, scope: Scope, *, outside: bool = False, layout: Layout = C_ORDER
+    ) -> None:
         self.initial = value
         self.scope = scope
         # The caller can see this memory.
         self.outside = outside
-        # NumPy would lay it out in C order too, so the two agree on which reshapes are views.
-        self.c_ordered = c_ordered
+        self.layout = layout
         self.writeable = True
         self.was_read = False
         self.was_written = False

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dy2st.runtime import ops
-from dy2st.runtime.numpy.composites.views import atleast_1d, is_c_contiguous
+from dy2st.runtime.numpy.composites.views import atleast_1d, is_c_contiguous, reading_order
 from dy2st.runtime.numpy.nests import leaves, map_leaves
 from dy2st.runtime.numpy.registry import Unsupported, implements, supported
 from dy2st.runtime.numpy.values import (
@@ -25,13 +25,14 @@ from dy2st.runtime.numpy.values import (
     scalar_if_0d,
     shadowing,
     stack_list,
-    with_unknown_layout,
+    with_layout,
 )
 from dy2st.runtime.ops import Array
 from dy2st.runtime.tracing import TracedArray, TracedList, TracedNumber
 from dy2st.runtime.tracing.array import assignable
-from dy2st.runtime.tracing.layout import gives_c_order
+from dy2st.runtime.tracing.layout import is_layout_known, layout_of, miniature
 from dy2st.runtime.tracing.number import check_like
+from dy2st.runtime.tracing.storage import UNKNOWN_LAYOUT
 
 SCALAR_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefdFD"}
 # Given constants that their composites do not take, these may run for real: they never give a view.
@@ -50,8 +51,14 @@ def copy_in_order(x: Array, order: Any, model: Array) -> Array:
     supported(order in ("C", "F", "K", "A"))
     if order == "F" and x.ndim > 1:
         return ops.copy(x.T).T
-    follows_model = order != "C" and isinstance(raw(model), TracedArray) and not gives_c_order(raw(model))
-    return with_unknown_layout(ops.copy(x)) if follows_model else ops.copy(x)
+    result, model = ops.copy(x), raw(model)
+    if order == "C" or not isinstance(model, TracedArray) or x.ndim < 2:
+        return result
+    if not is_layout_known(model) or (order == "A" and reading_order(model, order) is None):
+        return with_layout(result, UNKNOWN_LAYOUT)
+    return with_layout(
+        result, layout_of(np.empty_like(miniature(model), order=order, shape=miniature(raw(result)).shape))
+    )
 
 
 def _filled(shape: Any, fill: Any, dtype: Any, order: Any, device: Any, model: Any = None) -> Array:

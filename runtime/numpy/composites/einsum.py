@@ -10,9 +10,10 @@ from dy2st.runtime import ops
 from dy2st.runtime.numpy.composites.products import contract
 from dy2st.runtime.numpy.composites.views import writeable_diagonal
 from dy2st.runtime.numpy.registry import implements, supported
-from dy2st.runtime.numpy.values import as_array, expect_sizes, scalar_if_0d, with_unknown_layout
+from dy2st.runtime.numpy.values import as_array, expect_sizes, scalar_if_0d, with_layout
 from dy2st.runtime.ops import Array
 from dy2st.runtime.tracing.number import check_range
+from dy2st.runtime.tracing.storage import UNKNOWN_LAYOUT
 
 # Labels for the axes that "..." stands for, aligned at the right.
 _UNNAMED = string.digits
@@ -104,4 +105,4 @@ def einsum(subscripts: str, /, *operands: Any, optimize: Any = False) -> Array:
         i, j = min(pairs, key=lambda pair: _result_size(terms[pair[0]], terms[pair[1]], needed_beyond(*pair)))
         terms[i] = _combined(terms[i], terms[j], needed_beyond(i, j))
         del terms[j]
-    return scalar_if_0d(with_unknown_layout(ops.copy(terms[0].summed_to(output).arranged(output))))
+    return scalar_if_0d(with_layout(ops.copy(terms[0].summed_to(output).arranged(output)), UNKNOWN_LAYOUT))

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view as real_sliding_window_v
 
 from dy2st.runtime import ops
 from dy2st.runtime.numpy.composites.inquiry import broadcast_shapes
+from dy2st.runtime.numpy.dispatch import apply
 from dy2st.runtime.numpy.registry import implements, supported
 from dy2st.runtime.numpy.values import (
     along,
@@ -31,11 +32,13 @@ from dy2st.runtime.numpy.values import (
     shadowing,
     smaller,
     some_axes,
+    with_layout,
 )
 from dy2st.runtime.ops import Array
 from dy2st.runtime.tracing import TracedArray
-from dy2st.runtime.tracing.layout import contiguity
+from dy2st.runtime.tracing.layout import axis_order, contiguity, layout_of
 from dy2st.runtime.tracing.number import check_range
+from dy2st.runtime.tracing.storage import UNKNOWN_LAYOUT
 
 _BACKWARDS = slice(None, None, -1)
 
@@ -46,6 +49,20 @@ def is_c_contiguous(x: Array) -> bool | None:
     return contiguity(inner) if isinstance(inner, TracedArray) else bool(inner.flags.c_contiguous)
 
 
+def reading_order(x: Array, order: Any) -> tuple[int, ...] | None:
+    """The axes from slowest to fastest, as NumPy reads `x` in this order. None if that cannot be told."""
+    supported(order in ("C", "F", "A", "K", None))
+    forwards, inner = tuple(range(x.ndim)), raw(x)
+    if order not in ("A", "K"):
+        return forwards[::-1] if order == "F" else forwards
+    in_memory = axis_order(inner) if isinstance(inner, TracedArray) else layout_of(np.asarray(inner)).order
+    if order == "K" or in_memory == ():
+        return forwards if in_memory == () else in_memory
+    # With an unknown size of 1, a Fortran array would be C-contiguous too.
+    is_fortran = None if None in ops.static_shape(x) else is_c_contiguous(x.T)
+    return None if is_fortran is None else forwards[::-1] if is_fortran else forwards
+
+
 def _kind_of(source: Any, result: Array) -> Array:
     """These functions call a method of their argument, and a NumPy scalar's methods give scalars."""
     is_scalar = isinstance(source, np.generic) or getattr(source, "is_scalar", False)
@@ -54,6 +71,8 @@ def _kind_of(source: Any, result: Array) -> Array:
 
 @implements(np.reshape, direct=True)
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Array:
+    if order == "A" and (axes := reading_order(as_array(a), order)) is not None:
+        order = "C" if axes == tuple(sorted(axes)) else "F"
     supported(order in ("C", "F") and (copy is not False or is_c_contiguous(as_array(a))))
     if order == "F":
         supported(copy is None)
@@ -70,9 +89,10 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Arr
 def ravel(a: Any, order: Any = "C") -> Array:
     """Unlike `reshape`, this gives a view only of a contiguous array."""
     a = as_ndarray(a)
-    a = a.T if order == "F" else a
+    axes = reading_order(a, order)
+    supported(axes is not None)
+    a = a if axes == tuple(range(a.ndim)) else ops.transpose(a, axes=axes)
     contiguous = is_c_contiguous(a)
-    supported(order in ("C", "F") or (order in ("K", "A") and contiguous))
     if contiguous:
         return ops.reshape(a, [a.size])
     result = ops.reshape(ops.copy(a), [a.size])
@@ -254,6 +274,8 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
         expect(size <= windows.shape[own], "window shape cannot be larger than input array shape")
         starts = ops.expand_dims(ops.iota(windows.shape[own] - size + 1), [1])
         windows = moveaxis(along(windows, own, starts + ops.iota(size)), own + 1, -1)
+    if source.ndim > 1:  # NumPy's strides are in no order that a copy could have.
+        windows = with_layout(ops.copy(windows), UNKNOWN_LAYOUT)
     return read_only(shadowing(windows, source))
 
 
@@ -270,7 +292,9 @@ def imag(val: Any) -> Array:
     if is_number(val):
         return val.imag
     x = as_array(val)
-    return _part(ops.imag, x) if x.dtype.kind == "c" else _kind_of(x, read_only(ops.zeros_like(x)))
+    if x.dtype.kind == "c":
+        return _part(ops.imag, x)
+    return _kind_of(x, read_only(apply(np.zeros_like, (x, None, "A"), {})))
 
 
 def _part(primitive: ops.Primitive, z: Array) -> Array:

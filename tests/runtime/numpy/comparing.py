@@ -1,7 +1,6 @@
 """Run a line of `cases.py` in plain NumPy and in each other way, and compare everything that can be seen."""
 
 import ast
-import copy
 import functools
 import linecache
 import warnings
@@ -98,7 +97,13 @@ def _as_tensors(args):
     return [rt.to_tensor(x) if isinstance(x, np.ndarray) else x for x in args]
 
 
-def compare(line, mode, dtype, shape, seed=0, backend="numpy"):
+def _axis_orders(result):
+    """For each array, its long axes from the slowest in memory to the fastest."""
+    arrays = [x.squeeze() for x in leaves(result) if isinstance(x, np.ndarray) and x.size]
+    return [np.argsort(-np.abs(x.strides), kind="stable").tolist() for x in arrays if x.ndim > 1]
+
+
+def compare(line, mode, dtype, shape, seed=0, backend="numpy", arrange=np.copy):
     """Modes: "static", "dynamic" (sizes, `n` and `f` are unknown), "tensor" and "captured tensor"."""
     function, names = function_of(line)
     rng = np.random.default_rng(seed)
@@ -107,7 +112,7 @@ def compare(line, mode, dtype, shape, seed=0, backend="numpy"):
         function, _ = function_of("".join(f"{k} = {k}.item(); " for k in names if k in "nf") + line)
         args = [np.array(x) if name in "nf" else x for name, x in zip(names, args, strict=True)]
     spec = [dy2st.InputSpec([None] * x.ndim, x.dtype) for x in args] if mode == "dynamic" else None
-    theirs, ours = copy.deepcopy(args), copy.deepcopy(args)
+    theirs, ours = ([arrange(x) if isinstance(x, np.ndarray) else x for x in args] for _ in range(2))
     if "tensor" in mode:
         ours = _as_tensors(ours)
     if mode == "captured tensor":
@@ -122,3 +127,5 @@ def compare(line, mode, dtype, shape, seed=0, backend="numpy"):
     if not (isinstance(expected, ValueError) and "**=" in line):  # NumPy stops at the first negative power.
         assert_same(ours, theirs, mode != "tensor")
     assert _sharing(found, ours) == _sharing(expected, theirs), "views and copies differ"
+    is_known = "tensor" not in mode and "sliding_window_view" not in line
+    assert not is_known or _axis_orders(found) == _axis_orders(expected), "layouts differ"

@@ -56,6 +56,34 @@ def test_native_code(line):
     compare_unless_refused(line, "static", "float64", SHAPES[0], 0, "native")
 
 
+def in_fortran_order(x):
+    return x.copy("F")
+
+
+def with_the_first_axis_fastest(x):
+    return np.moveaxis(np.moveaxis(x, 0, -1).copy(), -1, 0) if x.ndim else x.copy()
+
+
+def with_gaps(x):
+    return np.repeat(x, 2, 0).copy("F")[::2] if x.ndim else x.copy()
+
+
+@pytest.mark.parametrize(
+    ("mode", "arrange"),
+    [
+        ("static", in_fortran_order),
+        ("static", with_the_first_axis_fastest),
+        ("static", with_gaps),
+        ("dynamic", in_fortran_order),
+    ],
+)
+def test_results_follow_the_layout_of_the_arguments(mode, arrange):
+    captured = [
+        compare_unless_refused(line, mode, "float64", (2, 3, 4), 0, "numpy", arrange) for line in CASES
+    ]
+    assert sum(captured) > 0.95 * len(CASES)
+
+
 def test_the_cases_call_over_300_functions():
     names = {name for line in CASES for name in re.findall(r"np\.((?:linalg\.|fft\.)?[a-z]\w*)\(", line)}
     assert len({operator.attrgetter(name)(np) for name in names}) > 300
