@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
-from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
+from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 
 _WIDEST_SHUFFLED_STEP = 4  # up to here, whole vectors and a shuffle beat a gather or a scatter
 
@@ -68,10 +68,24 @@ def blocks(b: Builder, size: Index, step: int) -> Iterator[tuple[Index, Index]]:
         yield start, block_length(b, size, start, step)
 
 
-def block_length(b: Builder, size: Index, start: Index, step: int) -> Index:
-    if isinstance(size, int) and (size % step == 0 or size < step):
+def block_length(b: Builder, size: Index, start: Index, step: Index) -> Index:
+    if isinstance(size, int) and isinstance(step, int) and (size % step == 0 or size < step):
         return min(size, step)
     return b.min(size - start, step)
+
+
+def back_and_forth(b: Builder, count: Index) -> Iterator[Index]:
+    """A loop over `count` items, which runs the opposite way to the last such loop of the module."""
+
+    def write_flip() -> Value:
+        state = b.global_bytes(8).name
+        flipped = b.emit(I64, f"load atomic i64, ptr {state} monotonic, align 8") ^ 1
+        b.statement(f"store atomic {b.typed(flipped)}, ptr {state} monotonic, align 8")
+        return flipped
+
+    is_backward = b.call(b.helper(("flip",), I64, [], write_flip)).ne(0)
+    for item in b.range(0, count):
+        yield b.select(is_backward, count - 1 - item, item)
 
 
 def vector_for(b: Builder, element: Type, length: Index) -> Type:

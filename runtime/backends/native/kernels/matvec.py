@@ -3,6 +3,9 @@
 Loads set the pace here, and NumPy aligns arrays to only 16 bytes, so that each whole-line vector would
 straddle two lines. Where it can, a kernel therefore starts its vectors a few lanes early, at a line.
 That turns the lanes round but changes no sum, so results do not depend on where an array lies.
+
+A matrix that outgrows the nearest cache is read in parts, which are whole lines of it whichever way it is
+multiplied. Each product takes them in the opposite order to the last, and so starts on what is still cached.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from collections.abc import Callable, Iterator
 from dy2st.runtime.backends.native.kernels.matrix import (
     Matrix,
     at_most,
+    back_and_forth,
     block_length,
     ceil_div,
     lane_sums,
@@ -22,8 +26,12 @@ from dy2st.runtime.backends.native.kernels.threads import parallel_for
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 
 ROWS_AT_ONCE = 4
+_CACHED_BYTES = 40 << 10
 _PARALLEL_BYTES = 400 << 10
-_TASK_BYTES = 128 << 10
+_PART_BYTES = 24 << 10
+_MOST_PARTS = 64
+# Parts that each need a row of sums of their own.
+_MOST_SUMMED_PARTS, _FEWEST_SUMMED_ROWS, _MOST_PARTIAL_BYTES = 16, 32, 256 << 10
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
 _STREAMED_ROWS = 8
 _FEWEST_SHIFTED_VECTORS = 4  # shifting costs one more vector
@@ -52,19 +60,20 @@ def _funnel(b: Builder, first: Value, second: Value, shift: Value) -> Value:
     return b.call_external(name, first.type, first, picks, second)
 
 
-def _share_columns(
-    b: Builder, element: Type, n: Index, k: Index, step: int, write: Callable[[Index, Index], None]
+def _in_parts(
+    b: Builder, lines: Index, step: Index, size: Index, write: Callable[[Index, Index, Index], None]
 ) -> None:
-    """Call `write(first, count)` on runs of `step` columns; a small product stays whole and inline."""
-    size = n * k * element.size
+    """Call `write(part, first, count)` on runs of `step` lines of a matrix of `size` bytes, in any order."""
+    parts = ceil_div(lines, step)
+
+    def write_part(part: Index) -> None:
+        write(part, part * step, block_length(b, lines, part * step, step))
+
     if at_most(size, _PARALLEL_BYTES - 1):
-        write(0, n)
-        return
-
-    def write_task(task: Index) -> None:
-        write(task * step, block_length(b, n, task * step, step))
-
-    parallel_for(b, ceil_div(n, step), write_task, when=size >= _PARALLEL_BYTES)
+        for part in back_and_forth(b, parts):
+            write_part(part)
+    else:
+        parallel_for(b, parts, write_part, when=size >= _PARALLEL_BYTES)
 
 
 def dot_products(
@@ -127,36 +136,88 @@ def dot_products(
             for top in b.range(0, m, height):
                 write_tile(top, column, None if is_even else n - 1, shift)
 
-    step = max(_TASK_BYTES // (k * element.size) // 16, 1) * 16 if isinstance(k, int) else 64
-    _share_columns(b, element, n, k, step, write)
+    size = n * k * element.size
+    if at_most(size, _CACHED_BYTES):
+        write(0, n)
+        return
+    step: Index = 64
+    if isinstance(k, int):
+        step = (
+            group
+            if at_most(size, _PARALLEL_BYTES - 1)
+            else ceil_div(_PART_BYTES // (k * element.size) + 1, 8) * 8
+        )
+    if isinstance(n, int):
+        step = b.max(step, n // _MOST_PARTS // 8 * 8)
+    _in_parts(b, n, step, size, lambda _, first, count: write(first, count))
 
 
 def scaled_rows(
     b: Builder, element: Type, n: Index, k: Index, left: Matrix, right: Matrix, out: Matrix
 ) -> None:
     """For one row times a right operand whose rows, like that of `out`, are contiguous."""
+    lanes, size = b.lanes(element), n * k * element.size
+    if isinstance(n, int) and (parts := _count_summed_parts(n * element.size, k)) > 1:
+        _sum_parts(b, element, n, k, parts, left, right, out)
+    elif isinstance(n, int) and (n <= _CHAINS * lanes or at_most(size, _PARALLEL_BYTES - 1)):
+        _sum_in_panels(b, element, n, k, left, right, out)
+    else:
+
+        def write_columns(_: Index, first: Index, count: Index) -> None:
+            source = right.at(b, element, 0, first)
+            shift = _lanes_past_line(b, element, source, n)
+            _sum_in_memory(b, element, count, k, left, source, out.at(b, element, 0, first), shift)
+
+        page = 4096 // element.size
+        step = ceil_div(n, 2 * ceil_div(n, 2 * page) * lanes) * lanes if isinstance(n, int) else page // 2
+        _in_parts(b, n, step, size, write_columns)
+
+
+def _count_summed_parts(row_bytes: int, rows: Index) -> int:
+    if not isinstance(rows, int) or rows * row_bytes <= _CACHED_BYTES:
+        return 1
+    wanted = -(-rows * row_bytes // _CACHED_BYTES) + 1
+    most = min(_MOST_SUMMED_PARTS, rows // _FEWEST_SUMMED_ROWS, _MOST_PARTIAL_BYTES // row_bytes)
+    return min(wanted, most) // 2 * 2
+
+
+def _sum_parts(
+    b: Builder, element: Type, n: int, k: Index, parts: int, left: Matrix, right: Matrix, out: Matrix
+) -> None:
+    """Each run of rows is summed on its own, and those sums are added in a fixed order."""
+    lanes, step = b.lanes(element), ceil_div(k, parts)
+    vector, pitch = element.vector(lanes), -(-n // lanes) * lanes
+    partials = Matrix(b.alloca(element, parts * pitch, align=64), pitch, 1)
+
+    def write_part(part: Index, first: Index, count: Index) -> None:
+        factors, rows = left.at(b, element, 0, first), right.at(b, element, first, 0)
+        _sum_in_panels(b, element, n, count, factors, rows, partials.at(b, element, part, 0))
+
+    _in_parts(b, k, step, n * k * element.size, write_part)
+    for column, mask in vector_steps(b, n, lanes):
+        sums = [
+            partials.load(b, vector, part, column, mask)
+            for part in b.range(0, ceil_div(k, step), unroll=True)
+        ]
+        out.store(b, sum(sums[1:], sums[0]), 0, column, mask)
+
+
+def _sum_in_panels(
+    b: Builder, element: Type, n: int, k: Index, left: Matrix, right: Matrix, out: Matrix
+) -> None:
+    """Panels are as wide as the registers allow, and about equally so."""
     lanes = b.lanes(element)
+    panels = -(-n // (lanes * (b.target.vector_registers * 3 // 4)))
+    width = -(-n // (panels * lanes)) * lanes
 
     def write_panel(first: Index, columns: int) -> None:
-        _sum_in_registers(
-            b, element, columns, k, left, right.at(b, element, 0, first), out.at(b, element, 0, first)
-        )
+        source, target = right.at(b, element, 0, first), out.at(b, element, 0, first)
+        _sum_in_registers(b, element, columns, k, left, source, target)
 
-    def write_streaming(first: Index, count: Index) -> None:
-        source = right.at(b, element, 0, first)
-        shift = _lanes_past_line(b, element, source, n)
-        _sum_in_memory(b, element, count, k, left, source, out.at(b, element, 0, first), shift)
-
-    width = _CHAINS * lanes
-    if isinstance(n, int) and (n <= width or at_most(n * k * element.size, _PARALLEL_BYTES - 1)):
-        for first in b.range(0, n - n % width, width):
-            write_panel(first, width)
-        if n % width:
-            write_panel(n - n % width, n % width)
-        return
-    page = 4096 // element.size
-    step = -(-n // (2 * -(-n // (2 * page)) * lanes)) * lanes if isinstance(n, int) else page // 2
-    _share_columns(b, element, n, k, step, write_streaming)
+    for first in b.range(0, n - n % width, width):
+        write_panel(first, width)
+    if n % width:
+        write_panel(n - n % width, n % width)
 
 
 def _sum_in_registers(
