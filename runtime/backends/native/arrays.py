@@ -21,6 +21,9 @@ from dy2st.runtime.backends.native.sizes import Size, Sizes, product
 from dy2st.runtime.ir import INDEX
 from dy2st.runtime.ops import Primitive
 
+# The instructions that a function such as exp is taken to need.
+FUNCTION_COST = 20
+
 DType: TypeAlias = np.dtype[Any]
 # Maps the offset and strides of a leaf to those it has in a view.
 Restride: TypeAlias = Callable[[Size, Sizes], tuple[Size, Sequence[Size]]]

@@ -14,23 +14,27 @@ from dy2st.runtime.backends.native.kernels.floats import (
     LN10,
     at_least,
     at_most,
+    avx512,
     bits_of,
     by_width,
     exponent_bias,
     fraction_bits,
     from_bits,
+    has_wide_instructions,
     polynomial,
     power_of_two,
     round_product,
     split,
 )
-from dy2st.runtime.backends.native.llvm import I8, I16, I32, Builder, Value
+from dy2st.runtime.backends.native.llvm import I32, Builder, Value
 
 LOG2_E = float(1 / LN2)
 # The leading parts are short enough for their product with any exponent to be exact.
-LN2_PARTS = {32: split(LN2, 15), 64: split(LN2, 40)}
+# What they leave of log(2) is positive, so an infinite exponent gives an infinite sum.
+LN2_PARTS = {32: split(LN2, 15), 64: split(LN2, 42)}
 _LOG10_2_PARTS = {32: split(LN2 / LN10, 15), 64: split(LN2 / LN10, 40)}
 _LOG10_E_PARTS = {32: split(Fraction(1) / LN10, 24), 64: split(Fraction(1) / LN10, 53)}
+_NAN_IF_NEGATIVE = 0b1100  # and otherwise a mantissa from 1 to 2, even for -0
 
 
 def _reduce(b: Builder, x: Value) -> tuple[Value, Value, Value]:
@@ -50,11 +54,8 @@ def _small_expm1(b: Builder, r: Value) -> Value:
 
 def scale(b: Builder, x: Value, whole: Value, exponent: Value) -> Value:
     """`x * 2**n` with one rounding, for n given as a float and as an integer."""
-    if b.target.has_avx512 and x.type.lanes * x.type.size == 64:
-        name, mask = ("ps", I16) if x.type.bits == 32 else ("pd", I8)
-        every_lane, current_rounding = b.const(mask, -1), b.const(I32, 4)
-        operands = x, whole, x, every_lane, current_rounding
-        return b.call_external(f"llvm.x86.avx512.mask.scalef.{name}.512", x.type, *operands)
+    if has_wide_instructions(b, x):
+        return avx512(b, "scalef", x, whole)
     half = exponent >> 1  # two steps, as 2**n itself may be out of range
     return x * power_of_two(b, half) * power_of_two(b, exponent - half)
 
@@ -121,6 +122,10 @@ def erf(b: Builder, x: Value) -> Value:
 
 def decompose(b: Builder, x: Value) -> tuple[Value, Value]:
     """Write a positive x as (1 + f) * 2**n, with 1 + f between sqrt(1/2) and sqrt(2). Gives f and n."""
+    if has_wide_instructions(b, x):
+        mantissa, whole = avx512(b, "getmant", x, mode=_NAN_IF_NEGATIVE), avx512(b, "getexp", x)
+        is_high = mantissa >= 2 * math.sqrt(0.5)
+        return b.select(is_high, mantissa * 0.5, mantissa) - 1, b.select(is_high, whole + 1, whole)
     digits = fraction_bits(x.type)
     is_subnormal = x < 2.0 ** (1 - exponent_bias(x.type))
     bits = bits_of(b, b.select(is_subnormal, x * 2.0**digits, x))
@@ -147,7 +152,9 @@ def _log_plus(b: Builder, x: Value, small: Value | None) -> Value:
     f, whole = decompose(b, x)
     high, low = LN2_PARTS[x.type.bits]
     tail = whole * low if small is None else b.fma(whole, low, small)
-    return _with_log_limits(b, x, b.fma(whole, high, f + (_log_correction(b, f) + tail)))
+    result = b.fma(whole, high, f + (_log_correction(b, f) + tail))
+    # Those instructions make n infinite for zero and infinity, and f NaN below zero.
+    return result if has_wide_instructions(b, x) and small is None else _with_log_limits(b, x, result)
 
 
 def log(b: Builder, x: Value) -> Value:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
-from dy2st.runtime.backends.native.llvm import F32, PTR, Builder, Type, Value
+from dy2st.runtime.backends.native.llvm import F32, I8, I16, I32, PTR, Builder, Type, Value
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
 LN2 = Fraction(Decimal(2).ln())
@@ -77,6 +77,25 @@ def polynomial(b: Builder, x: Value, coefficients: Sequence[float]) -> Value:
     while terms:
         total = b.fma(total, x, terms.pop())
     return total
+
+
+def has_wide_instructions(b: Builder, x: Value) -> bool:
+    """Whether `avx512` can take `x`, and that pays."""
+    return b.target.has_avx512 and x.type.lanes * x.type.size > 16
+
+
+def avx512(b: Builder, name: str, *operands: Value, mode: int | None = None) -> Value:
+    """An instruction on floats that LLVM knows only for whole registers. `mode` is its immediate operand."""
+    type, width = operands[0].type, b.lanes(operands[0].type.element)
+    name = f"llvm.x86.avx512.mask.{name}.{'ps' if type.bits == 32 else 'pd'}.512"
+    modes = [] if mode is None else [b.const(I32, mode)]
+    every_lane, current_rounding = b.const(I16 if type.bits == 32 else I8, -1), b.const(I32, 4)
+    results = []
+    for start in range(0, type.lanes, width):
+        picks = [min(lane, type.lanes - 1) for lane in range(start, start + width)]
+        own = [x if type.lanes == width else b.shuffle(x, None, picks) for x in operands]
+        results.append(b.call_external(name, own[0].type, *own, *modes, own[0], every_lane, current_rounding))
+    return b.concatenate(results, type.lanes)
 
 
 def per_lane(

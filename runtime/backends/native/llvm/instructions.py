@@ -238,6 +238,13 @@ class Instructions:
         operands = f"{self.typed(first)}, {self.typed(second)}, <{len(lanes)} x i32> <{picks}>"
         return self.emit(first.type.vector(len(lanes)), f"shufflevector {operands}")
 
+    def concatenate(self, vectors: Sequence[Value], lanes: int) -> Value:
+        """The first `lanes` lanes of vectors of one type, laid end to end."""
+        while len(vectors) > 1:
+            pairs = itertools.zip_longest(vectors[::2], vectors[1::2])
+            vectors = [self.shuffle(x, y, range(2 * x.type.lanes)) for x, y in pairs]
+        return vectors[0] if vectors[0].type.lanes == lanes else self.shuffle(vectors[0], None, range(lanes))
+
     def reduce(self, name: str, vector: Value) -> Value:
         """Combine the lanes, in any order: "add", "mul", "and", "or", "smax", "umin", "fmaximum", ..."""
         type, element = vector.type, vector.type.element

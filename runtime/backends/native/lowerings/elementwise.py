@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dy2st.runtime import ir, ops
-from dy2st.runtime.backends.native.arrays import Apply, Array, DType, Node, Position, Uniform
+from dy2st.runtime.backends.native.arrays import FUNCTION_COST, Apply, Array, DType, Node, Position, Uniform
 from dy2st.runtime.backends.native.facts import negate
 from dy2st.runtime.backends.native.kernels.elementwise import has_elementwise, is_supported
 from dy2st.runtime.backends.native.lowering import Lowering
@@ -15,7 +15,6 @@ from dy2st.runtime.backends.native.nests.points import Point
 from dy2st.runtime.backends.native.sizes import Sizes
 
 # Instructions for one element. What is not listed is a function such as exp.
-_FUNCTION_COST = 20
 _SINGLE_INSTRUCTIONS = (
     ops.add, ops.subtract, ops.multiply, ops.negative, ops.positive, ops.absolute, ops.fabs, ops.square,
     ops.conjugate, ops.real, ops.imag, ops.make_complex, ops.where, ops.sign, ops.copysign, ops.signbit,
@@ -29,7 +28,7 @@ _COSTS = dict.fromkeys(_SINGLE_INSTRUCTIONS, 1) | dict.fromkeys((ops.divide, ops
 
 
 def apply(primitive: ops.Primitive, dtype: DType, *operands: Node, **attributes: object) -> Node:
-    cost = _COSTS.get(primitive, _FUNCTION_COST)
+    cost = _COSTS.get(primitive, FUNCTION_COST)
     if primitive is ops.power and _number(operands[1]) == 2:
         cost = 1
     return Apply(dtype, primitive, operands, attributes, cost * (3 if dtype.kind == "c" else 1))

@@ -13,7 +13,7 @@ import numpy as np
 from dy2st.runtime.backends.native.arrays import DType
 from dy2st.runtime.backends.native.kernels import lanes
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes
-from dy2st.runtime.backends.native.llvm import F64, I32, I64, Builder, Value
+from dy2st.runtime.backends.native.llvm import BOOL, F64, I32, I64, Builder, Value
 from dy2st.runtime.backends.native.nests.points import Point
 from dy2st.runtime.backends.native.nests.statements import Statement
 
@@ -33,17 +33,21 @@ def is_rounded_sum(statement: Statement) -> bool:
     return statement.fold == "add" and not statement.is_scan and statement.value.dtype.kind in "fc"
 
 
-def accumulator(
-    b: Builder, statement: Statement, count: int, *, length: int, is_blocked: bool
-) -> Accumulator:
+def accumulators(
+    b: Builder, statements: Sequence[Statement], count: int, *, length: int, is_blocked: bool
+) -> list[Accumulator]:
     """For `count` lanes, over at most `length` values. `is_blocked` says that `spill` will be called."""
-    if statement.position is not None:
-        return _Place(b, statement, count, length)
-    if statement.fold in _SEEKS_GREATEST and statement.value.dtype.kind == "f":
-        return _FloatExtreme(b, statement, count)
-    if is_blocked and is_rounded_sum(statement):
-        return _BlockedSum(b, statement, count)
-    return Accumulator(b, statement, count)
+    places = {s: _Place(b, s, count, length) for s in statements if s.position is not None}
+    tracked = {(s.value, _SEEKS_GREATEST[s.fold]): place for s, place in places.items() if s.fold}
+
+    def accumulator(statement: Statement) -> Accumulator:
+        if statement.fold in _SEEKS_GREATEST:
+            place = tracked.get((statement.value, _SEEKS_GREATEST[statement.fold]))
+            return _Extreme(b, statement, count) if place is None else _ExtremeAtPlace(place)
+        is_long_sum = is_blocked and is_rounded_sum(statement)
+        return (_BlockedSum if is_long_sum else Accumulator)(b, statement, count)
+
+    return [places.get(statement) or accumulator(statement) for statement in statements]
 
 
 def _identity(statement: Statement) -> Any:
@@ -141,30 +145,46 @@ class _BlockedSum(Accumulator):
         return [total.get() for total in self._totals]
 
 
-class _FloatExtreme(Accumulator):
+class _Extreme(Accumulator):
     """NaNs are noted on the side, which keeps the chain from one value to the next short."""
 
     def __init__(self, b: Builder, statement: Statement, count: int) -> None:
         super().__init__(b, statement, count)
-        self._nans = b.variable(self._identity[0])
+        self._is_float = statement.value.dtype.kind == "f"
+        # Without mask registers, bools are slow to carry, so the last NaN stands for them.
+        self._has_masks = b.target.has_avx512 or count == 1
+        self._nans = b.variable(b.const(BOOL.vector(count), True) if self._has_masks else self._identity[0])
 
     def add(self, point: Point) -> None:
-        (given,), (extreme,) = self._given(point), self._parts
-        extreme.set(self._combine(extreme.get(), given))
-        self._nans.set(self.b.select(given.ne(given), given, self._nans.get()))
+        self._take(*self._given(point))
+
+    def _take(self, new: Value) -> None:
+        (extreme,), nans = self._parts, self._nans
+        extreme.set(self._combine(extreme.get(), new))
+        if self._is_float:
+            nans.set(
+                nans.get() & new.eq(new) if self._has_masks else self.b.select(new.ne(new), new, nans.get())
+            )
+
+    def _is_free_of_nan(self) -> Value:
+        nans = self._nans.get()
+        return nans if self._has_masks else nans.eq(nans)
+
+    def _are_free_of_nan(self, others: Sequence[Any], *, across_lanes: bool) -> Value:
+        free = functools.reduce(operator.and_, [each._is_free_of_nan() for each in (self, *others)])
+        return self.b.reduce("and", free) if across_lanes else free
+
+    def extreme(self, others: Sequence[Any], *, across_lanes: bool) -> Lanes:
+        (extreme,) = lanes.parts(super().result(others, across_lanes=across_lanes))
+        if not self._is_float:
+            return extreme
+        return self.b.select(self._are_free_of_nan(others, across_lanes=across_lanes), extreme, math.nan)
 
     def result(self, others: Sequence[Any] = (), *, across_lanes: bool = False) -> Lanes:
-        (extreme,) = lanes.parts(super().result(others, across_lanes=across_lanes))
-        seen = _any_nan(self.b, [each._nans.get() for each in (self, *others)], across_lanes=across_lanes)
-        return self.b.select(seen, math.nan, extreme)
+        return self.extreme(others, across_lanes=across_lanes)
 
 
-def _any_nan(b: Builder, values: Sequence[Value], *, across_lanes: bool) -> Value:
-    seen = functools.reduce(operator.or_, [value.ne(value) for value in values])
-    return b.reduce("or", seen) if across_lanes else seen
-
-
-class _Place(Accumulator):
+class _Place(_Extreme):
     """The first position of the extreme. NaN is the most extreme of all."""
 
     def __init__(self, b: Builder, statement: Statement, count: int, length: int) -> None:
@@ -173,16 +193,15 @@ class _Place(Accumulator):
         self._place = b.variable(b.const((I32 if is_narrow else I64).vector(count), 0))
 
     def add(self, point: Point) -> None:
-        b, (new,), (best,), statement = self.b, self._given(point), self._parts, self._statement
+        b, (new,), (old,), statement = self.b, self._given(point), self._so_far(), self._statement
         assert statement.position is not None
-        old = best.get()
         wins = ~(new <= old if statement.fold == "argmax" else new >= old)
-        if new.type.kind == "f":
-            wins &= old.eq(old)
-        best.set(b.select(wins, new, old))
+        if self._is_float:
+            wins &= self._is_free_of_nan()
         place = point.position(statement.position, self._place.type.element)
         place = _padded(b.splat(place, point.lanes), b.const(self._place.type, 0))
         self._place.set(b.select(wins, place, self._place.get()))
+        self._take(new)
 
     def result(self, others: Sequence[Any] = (), *, across_lanes: bool = False) -> Lanes:
         b = self.b
@@ -190,10 +209,23 @@ class _Place(Accumulator):
             return b.convert(self._place.get(), I64)
         bests = [each._parts[0].get() for each in (self, *others)]
         extreme = _in_pairs(self._combine, bests, across_lanes=True)
-        has_nan = extreme.type.kind == "f" and _any_nan(b, bests, across_lanes=True)
+        is_free = not self._is_float or self._are_free_of_nan(others, across_lanes=True)
         never = 2 ** (self._place.type.bits - 1) - 1
         places = [
-            b.select(b.select(has_nan, best.ne(best), best.eq(extreme)), each._place.get(), never)
+            b.select(b.select(is_free, best.eq(extreme), ~each._is_free_of_nan()), each._place.get(), never)
             for each, best in zip((self, *others), bests, strict=True)
         ]
         return b.convert(_in_pairs(functools.partial(b.intrinsic, "smin"), places, across_lanes=True), I64)
+
+
+class _ExtremeAtPlace(Accumulator):
+    """An extreme that the search for its position finds anyway."""
+
+    def __init__(self, place: _Place) -> None:
+        self._place = place
+
+    def add(self, point: Point) -> None:
+        pass
+
+    def result(self, others: Sequence[Any] = (), *, across_lanes: bool = False) -> Lanes:
+        return self._place.extreme([other._place for other in others], across_lanes=across_lanes)

@@ -11,7 +11,7 @@ from dy2st.runtime.backends.native.arrays import Load, Node
 from dy2st.runtime.backends.native.facts import all_of
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes
 from dy2st.runtime.backends.native.llvm import Builder, Index
-from dy2st.runtime.backends.native.nests.folds import Accumulator, accumulator, is_rounded_sum
+from dy2st.runtime.backends.native.nests.folds import Accumulator, accumulators, is_rounded_sum
 from dy2st.runtime.backends.native.nests.plan import Plan, is_tiny, plan
 from dy2st.runtime.backends.native.nests.points import Point
 from dy2st.runtime.backends.native.nests.statements import Stage
@@ -161,32 +161,29 @@ class _Loops:
         count = self._chains if self._folds_lanes else len(points)
         lanes = self.plan.lanes if self._folds_lanes else points[0].lanes
         length = interval(product([self.stage.shape[axis] for axis in self._folded]))[1]
-        chains = [
-            [accumulator(b, s, lanes, length=length, is_blocked=is_blocked) for s in folds]
-            for _ in range(count)
-        ]
+        chains = [accumulators(b, folds, lanes, length=length, is_blocked=is_blocked) for _ in range(count)]
 
         def spill() -> None:
             for each in itertools.chain(*chains):
                 each.spill()
 
         for inner_points in self._walk(self._folded, points, [], spill):
-            for point, accumulators in zip(inner_points, chains, strict=False):
-                self._write_body(point, iter(accumulators))
+            for point, chain in zip(inner_points, chains, strict=False):
+                self._write_body(point, iter(chain))
         for place, statement in enumerate(folds):
-            first, *others = accumulators = [chain[place] for chain in chains]
+            first, *others = running = [chain[place] for chain in chains]
             if self._folds_lanes:
                 points[0].store(statement.target, first.result(others, across_lanes=True))
             elif not statement.is_scan:
-                for point, own in zip(points, accumulators, strict=True):
+                for point, own in zip(points, running, strict=True):
                     point.store(statement.target, own.result())
 
-    def _write_body(self, point: Point, accumulators: Iterator[Accumulator]) -> None:
+    def _write_body(self, point: Point, chain: Iterator[Accumulator]) -> None:
         if self._preloaded:
             point.known.update(self._preloaded[self._unrolled_place(point)])
         for statement in self.stage.statements:
             if statement.fold:
-                own = next(accumulators)
+                own = next(chain)
                 own.add(point)
                 if statement.is_scan:
                     point.store(statement.target, own.result())

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dy2st.runtime.backends.native.arrays import Load, Node, Position
+from dy2st.runtime.backends.native.arrays import FUNCTION_COST, Load, Node, Position
 from dy2st.runtime.backends.native.llvm import Target
 from dy2st.runtime.backends.native.nests.statements import Stage, likely_size
 from dy2st.runtime.backends.native.sizes import Size, interval, product
@@ -17,6 +17,8 @@ WIDEST_SPAN = 4
 _SHORT_AXIS = 7
 _TINY_POINTS = 64
 _FOLD_LATENCY = 4
+# Wider vectors take longer to compile, which only many points repay.
+_MANY_POINTS, _LONGEST_WIDENED = 1 << 14, 400
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,23 @@ def plan(stage: Stage, target: Target) -> Plan:
     if 0 in stage.shape:
         return Plan()
     plans = [Plan(spread, _cost(stage, spread, target)) for spread in _spreads(stage, target)]
-    return min(plans, key=lambda candidate: candidate.cost)
+    return _widened(min(plans, key=lambda candidate: candidate.cost), stage, target)
+
+
+def _widened(chosen: Plan, stage: Stage, target: Target) -> Plan:
+    """A maths function is one long chain of instructions, so several registers go through it side by side."""
+    has_function = any(node.own_cost >= FUNCTION_COST for node in stage.nodes)
+    if len(chosen.spread) != 1 or not has_function or is_tiny(stage) or stage.is_sequential:
+        return chosen
+    ((axis, extent),), points = chosen.spread, math.prod(map(likely_size, stage.shape))
+    has_room = target.vector_registers == 32 and points >= _MANY_POINTS and len(stage.folds) <= 1
+    registers = 4 if has_room else 2
+    while registers > 1 and (
+        likely_size(stage.shape[axis]) <= extent * registers * 3 // 4
+        or stage.instructions * registers > _LONGEST_WIDENED
+    ):
+        registers //= 2
+    return Plan(((axis, extent * registers),), chosen.cost)
 
 
 def _width(node: Node) -> int:
