@@ -4,7 +4,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ class Workload(NamedTuple):
     tolerance: float
     # The function overwrites its arguments, which then count as part of its answer.
     in_place: bool
+    # Peers that cannot compile the function and have no version of their own.
+    without: Collection[str]
 
 
 class Suite:
@@ -37,10 +39,15 @@ class Suite:
         self.workloads: list[Workload] = []
 
     def add(
-        self, inputs: Inputs, *sizes: Any, tolerance: float = 1e-7, in_place: bool = False
+        self,
+        inputs: Inputs,
+        *sizes: Any,
+        tolerance: float = 1e-7,
+        in_place: bool = False,
+        without: Collection[str] = (),
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            self.workloads.append(Workload(function, inputs, sizes, tolerance, in_place))
+            self.workloads.append(Workload(function, inputs, sizes, tolerance, in_place, without))
             return function
 
         return register
@@ -49,9 +56,10 @@ class Suite:
         engines = ["numpy", "dy2st", "dy2st-numpy", "numba"]
         engines += [peer for peer in ("jax", "torch") if self._has_versions(peer)]
         for workload in self.workloads:
+            able = [name for name in engines if name not in workload.without]
             for size in workload.sizes:
                 label = "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
-                runners = {name: functools.partial(self._runner, name, workload, size) for name in engines}
+                runners = {name: functools.partial(self._runner, name, workload, size) for name in able}
                 yield Case(workload.function.__name__, label, runners, workload.tolerance)
 
     def _has_versions(self, engine: str) -> bool:
