@@ -32,6 +32,7 @@ class Suite:
 
     dy2st and Numba get each function as it stands. The package's `with_numba` module has a version, of the
     same name, of each that Numba cannot compile. JAX and torch run if there is a `with_jax` or `with_torch`.
+    A torch version whose first parameter is `loop` is given a `torch_peer.Loop`; any other is compiled whole.
     """
 
     def __init__(self, package: str) -> None:
@@ -54,7 +55,7 @@ class Suite:
 
     def cases(self) -> Iterator[Case]:
         engines = ["numpy", "dy2st", "dy2st-numpy", "numba"]
-        engines += [peer for peer in ("jax", "torch") if self._has_versions(peer)]
+        engines += [peer for peer in ("jax", "torch", "torch-compiled") if self._versions_module(peer)]
         for workload in self.workloads:
             able = [name for name in engines if name not in workload.without]
             for size in workload.sizes:
@@ -62,14 +63,14 @@ class Suite:
                 runners = {name: functools.partial(self._runner, name, workload, size) for name in able}
                 yield Case(workload.function.__name__, label, runners, workload.tolerance)
 
-    def _has_versions(self, engine: str) -> bool:
-        return importlib.util.find_spec(f"{self.package}.with_{engine}") is not None
+    def _versions_module(self, engine: str) -> str | None:
+        name = f"{self.package}.with_{engine.partition('-')[0]}"
+        return name if importlib.util.find_spec(name) else None
 
     def _runner(self, engine: str, workload: Workload, size: Any) -> Runner:
         function = workload.function
-        if self._has_versions(engine):
-            versions = importlib.import_module(f"{self.package}.with_{engine}")
-            function = getattr(versions, function.__name__, function)
+        if module := self._versions_module(engine):
+            function = getattr(importlib.import_module(module), function.__name__, function)
         arguments = workload.inputs(np.random.default_rng(0), size)
         call = CALLS[engine](function, arguments)
         if not workload.in_place:
@@ -120,9 +121,15 @@ def _jax(function: Function, arguments: Sequence[Any]) -> Callable[[], Any]:
     return lambda: jax.block_until_ready(compiled(*placed))
 
 
-def _torch(function: Function, arguments: Sequence[Any]) -> Callable[[], Any]:
+def _torch(function: Function, arguments: Sequence[Any], *, compiled: bool) -> Callable[[], Any]:
     import torch
 
+    from benchmarks import torch_peer
+
+    if "loop" in inspect.signature(function).parameters:
+        function = functools.partial(function, torch_peer.Loop(compile_trips=compiled))
+    elif compiled:
+        function = torch_peer.compiled(function)
     return functools.partial(
         function, *(torch.tensor(x) if isinstance(x, np.ndarray) else x for x in arguments)
     )
@@ -134,5 +141,6 @@ CALLS: dict[str, Callable[[Function, Sequence[Any]], Callable[[], Any]]] = {
     "dy2st-numpy": functools.partial(_dy2st, "numpy"),
     "numba": lambda function, arguments: functools.partial(_numba_compiled(function), *arguments),
     "jax": _jax,
-    "torch": _torch,
+    "torch": functools.partial(_torch, compiled=False),
+    "torch-compiled": functools.partial(_torch, compiled=True),
 }

@@ -1,0 +1,1 @@
+"""Clustering, regression and other optimisation."""

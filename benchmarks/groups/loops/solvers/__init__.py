@@ -1,0 +1,1 @@
+"""Root finding, linear algebra and fixed points."""

@@ -1,0 +1,1 @@
+"""Steps through time: ODEs, filters, Markov chains and recurrent networks."""
