@@ -62,7 +62,7 @@ def _run_group(
         return []
     engines = [engine for case in cases for engine in _engines_to_run(case, options)]
     engines += [name for result in saved if result.group == group for name in filter(is_peer, result.timings)]
-    table = report.Table(sorted(dict.fromkeys(engines), key=is_peer), memory=options.memory)
+    table = report.Table(sorted(dict.fromkeys(engines), key=is_peer), cases, memory=options.memory)
     show(f"### {group}\n\n{table.header()}")
     results = []
     for case in cases:

@@ -1,18 +1,22 @@
 """Time one case on several engines, and check that they agree."""
 
+import contextlib
 import gc
+import math
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 OURS = "dy2st"
-# Thread pools keep spinning after a call, and would slow the next engine down.
-PAUSE_SECONDS = 0.1
+# A machine's speed drifts, so the engines take turns, and each is sampled at least once in a round.
+ROUNDS = 3
+# Longer than a scheduler's tick, at which the time of other threads is counted.
+NAP_SECONDS = 0.012
+MOST_NAPS = 25
 SHORTEST_SAMPLE_SECONDS = 0.002
-FEWEST_SAMPLES = 3
 
 
 @dataclass
@@ -67,22 +71,43 @@ def is_peer(engine: str) -> bool:
 
 def measure(case: Case, engines: Collection[str], seconds: float) -> dict[str, Timing]:
     """Spend about `seconds` on each engine. A failure or a wrong answer is recorded in place of a time."""
-    timings = {}
+    timings = {name: Timing() for name in engines}
+    runners: dict[str, Runner] = {}
+
+    @contextlib.contextmanager
+    def turn(name: str) -> Iterator[Timing]:
+        _let_pools_fall_asleep()
+        try:
+            yield timings[name]
+        except Exception as error:  # One engine's failure must not lose the rest of the run.
+            timings[name] = Timing(error=f"{type(error).__name__}: {error}")
+            runners.pop(name, None)
+
     reference = next(filter(is_peer, case.engines), OURS)
     expected: list[np.ndarray] | None = None
     for name in engines:
-        time.sleep(PAUSE_SECONDS)
-        try:
-            runner = case.engines[name]()
-            first, answer = first_call(runner)
-            if not runner.times_itself:
+        with turn(name) as timing:
+            runners[name] = case.engines[name]()
+            first, answer = first_call(runners[name])
+            if not runners[name].times_itself:
+                timing.first = first
                 if expected is None:
                     expected = answer if name == reference else first_call(case.engines[reference]())[1]
                 check_answer(answer, expected, case.tolerance)
-            timings[name] = Timing(_steady_time(runner, seconds), None if runner.times_itself else first)
-        except Exception as error:  # One engine's failure must not lose the rest of the run.
-            timings[name] = Timing(error=f"{type(error).__name__}: {error}")
+    for _ in range(ROUNDS):
+        for name, runner in list(runners.items()):
+            with turn(name) as timing:
+                timing.steady = min(timing.steady or math.inf, _steady_time(runner, seconds / ROUNDS))
     return timings
+
+
+def _let_pools_fall_asleep() -> None:
+    """Thread pools keep spinning after a call, and would slow the next engine down."""
+    for _ in range(MOST_NAPS):
+        before = time.process_time()
+        time.sleep(NAP_SECONDS)
+        if time.process_time() - before < NAP_SECONDS / 10:
+            return
 
 
 def first_call(runner: Runner) -> tuple[float, list[np.ndarray]]:
@@ -135,7 +160,7 @@ def _steady_time(runner: Runner, seconds: float) -> float:
     try:
         deadline = time.perf_counter() + seconds
         samples = [_sample(runner, 1)]
-        while len(samples) < FEWEST_SAMPLES or time.perf_counter() < deadline:
+        while time.perf_counter() < deadline:
             calls = 1 if runner.reset else 1 + int(SHORTEST_SAMPLE_SECONDS / max(min(samples), 1e-8))
             samples.append(_sample(runner, calls))
         return min(samples)

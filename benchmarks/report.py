@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.harness import OURS, Result, Timing, is_peer
+from benchmarks.harness import OURS, Case, Result, Timing, is_peer
 
 RESULTS_HEADING = "## Results\n"
 
@@ -30,14 +30,16 @@ def _ratio(speedup: float | None) -> str:
 class Table:
     """One group's table, a line at a time, so that it can be printed as results come."""
 
-    def __init__(self, engines: Sequence[str], *, memory: bool) -> None:
+    def __init__(self, engines: Sequence[str], cases: Sequence[Case], *, memory: bool) -> None:
         self.engines = engines
-        self.compiled = [engine for engine in (OURS, "numba", "jax") if engine in engines]
+        self.compiled = [engine for engine in (OURS, "jax") if engine in engines]
         self.weighed = engines if memory else []
         self.headings = ["workload", "size", *engines, "vs best"]
         self.headings += [f"{engine} first" for engine in self.compiled]
         self.headings += [f"{engine} MB" for engine in self.weighed]
-        self.widths = [26, *(max(len(heading), 9) for heading in self.headings[1:])]
+        labels = [("workload", "size"), *((case.name, case.size) for case in cases)]
+        self.widths = [max(map(len, column)) for column in zip(*labels, strict=True)]
+        self.widths += [max(len(heading), 7) for heading in self.headings[2:]]
 
     def _line(self, cells: Sequence[str]) -> str:
         padded = [cells[0].ljust(self.widths[0]), *map(str.rjust, cells[1:], self.widths[1:])]
