@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -96,6 +97,8 @@ def _numba_compiled(function: Function) -> Function:
     """One for all sizes, so only the first size pays for compiling."""
     import numba
 
+    # Its advice on strided operands would break up the table.
+    warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
     _let_numba_call_helpers(function)
     return numba.njit(function)
 

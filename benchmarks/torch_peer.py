@@ -9,10 +9,10 @@ import torch
 Function = Callable[..., Any]
 
 
-def compiled(function: Function, *, fullgraph: bool = True) -> Function:
+def compiled(function: Function) -> Function:
     """Specialised to one case's shapes. It discards the code compiled for the case before."""
     torch.compiler.reset()
-    return torch.compile(function, dynamic=False, fullgraph=fullgraph)
+    return torch.compile(function, dynamic=False, fullgraph=True)
 
 
 def _call(trip: Function, *arguments: Any) -> Any:

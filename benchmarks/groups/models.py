@@ -67,8 +67,25 @@ def _torch(name: str, inputs: list[np.ndarray]) -> Runner:
     return Runner(functools.partial(getattr(_example("references"), name)(), *inputs))
 
 
+def _torch_compiled(name: str, inputs: list[np.ndarray]) -> Runner:
+    """Freezing makes the weights constants, so that batch norms are folded in and the weights are packed."""
+    import torch
+    from torch._inductor import config
+
+    from benchmarks import torch_peer
+
+    model = torch_peer.compiled(getattr(_example("references"), name)())
+
+    def call() -> Any:
+        with torch.no_grad(), config.patch(freezing=True):
+            return model(*inputs)
+
+    return Runner(call)
+
+
 ENGINES: dict[str, Callable[[str, list[np.ndarray]], Runner]] = {
     "torch": _torch,
+    "torch-compiled": _torch_compiled,
     "onnxruntime": _onnxruntime,
     "dy2st": functools.partial(_dy2st, "native"),
     "dy2st-numpy": functools.partial(_dy2st, "numpy"),
@@ -84,4 +101,7 @@ def cases() -> Iterator[Case]:
         ("distilgpt2", f"{len(PROMPT)}+{NEW_TOKENS} tokens", [np.array(PROMPT), np.array(NEW_TOKENS)]),
     ]:
         engines = {engine: functools.partial(make, name, inputs) for engine, make in ENGINES.items()}
+        if name == "distilgpt2":
+            # `generate` cannot be compiled whole.
+            del engines["torch-compiled"]
         yield Case(name, size, engines, tolerance=1e-4)

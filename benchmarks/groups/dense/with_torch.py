@@ -1,4 +1,4 @@
-"""Eager torch, with its fused operators wherever it has one."""
+"""torch, with its fused operators wherever it has one."""
 
 import torch
 from torch.nn import functional
@@ -83,10 +83,6 @@ def running_total(x):
 
 def pairwise_distances(x, y):
     return torch.cdist(x, y)
-
-
-def covariance(x):
-    return torch.cov(x.T)
 
 
 def two_layer_network(x, w1, b1, w2, b2):

@@ -12,7 +12,8 @@ from benchmarks.harness import Case, Runner
 
 # For each engine, its module and what its `training_step` takes after the problem.
 ENGINES = {
-    "torch": ("with_torch",),
+    "torch": ("with_torch", False),
+    "torch-compiled": ("with_torch", True),
     "jax": ("with_jax",),
     "dy2st": ("with_dy2st", "native"),
     "dy2st-numpy": ("with_dy2st", "numpy"),

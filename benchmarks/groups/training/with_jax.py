@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from benchmarks.groups.training.problems import DEEPEST, MOMENTUM, RATE, TOLERANCE, Problem
+from benchmarks.groups.training.problems import DEEPEST, HEADS, MOMENTUM, RATE, TOLERANCE, Problem
 
 
 def _dense(layer: Any, x: Any) -> Any:
@@ -24,6 +24,27 @@ def _rnn(layers: Any, x: Any) -> Any:
         return jnp.tanh(_dense(layers[0], inputs) + _dense(layers[1], state)), None
 
     return lax.scan(advance, jnp.tanh(_dense(layers[0], x[:, 0])), x.swapaxes(0, 1)[1:])[0]
+
+
+def _gru(layers: Any, x: Any) -> Any:
+    def advance(state: Any, inputs: Any) -> tuple[Any, None]:
+        given, kept = jnp.split(_dense(layers[0], inputs), 3, 1), jnp.split(_dense(layers[1], state), 3, 1)
+        reset, update = jax.nn.sigmoid(given[0] + kept[0]), jax.nn.sigmoid(given[1] + kept[1])
+        return (1 - update) * jnp.tanh(given[2] + reset * kept[2]) + update * state, None
+
+    return lax.scan(advance, jnp.zeros((len(x), layers[1][0].shape[1]), x.dtype), x.swapaxes(0, 1))[0]
+
+
+def _normalised(layer: Any, x: Any) -> Any:
+    return jax.nn.standardize(x, epsilon=1e-5) * layer[0] + layer[1]
+
+
+def _transformer(layers: Any, x: Any) -> Any:
+    first_norm, project, mix, second_norm, widen, narrow = layers
+    heads = _dense(project, _normalised(first_norm, x)).reshape(*x.shape[:2], 3, HEADS, -1)
+    x = x + _dense(mix, jax.nn.dot_product_attention(*jnp.unstack(heads, axis=2)).reshape(x.shape))
+    hidden = jax.nn.gelu(_dense(widen, _normalised(second_norm, x)), approximate=False)
+    return (x + _dense(narrow, hidden)).mean(axis=1)
 
 
 def _cnn(layers: Any, x: Any) -> Any:
@@ -48,6 +69,9 @@ def _equilibrium(layers: Any, x: Any) -> Any:
     return lax.scan(trip, (jnp.tanh(drive), jnp.array(False)), length=DEEPEST)[0][0]
 
 
+MODELS = {model.__name__[1:]: model for model in (_mlp, _rnn, _gru, _transformer, _cnn, _equilibrium)}
+
+
 def _updated(optimizer: str, count: Any, value: Any, grad: Any, *state: Any) -> tuple[Any, ...]:
     if optimizer == "sgd":
         return (value - RATE * grad,)
@@ -62,7 +86,7 @@ def _updated(optimizer: str, count: Any, value: Any, grad: Any, *state: Any) -> 
 def training_step(problem: Problem) -> tuple[Callable[[], Any], Callable[[], Any]]:
     arrays, *batch = problem.arrays()
     x, labels = map(jnp.asarray, batch)
-    features = {"mlp": _mlp, "rnn": _rnn, "cnn": _cnn, "equilibrium": _equilibrium}[problem.model]
+    features = MODELS[problem.model]
     extra = {"sgd": 0, "momentum": 1, "adam": 2}[problem.optimizer]
 
     def loss_of(parameters: Any, x: Any, labels: Any) -> Any:

@@ -184,7 +184,7 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
-@suite.add(gated_model, 12, 100, tolerance=1e-4)
+@suite.add(gated_model, 12, 100, tolerance=1e-4, without=["torch-compiled"])
 def lstm(inputs, w, u, bias):
     h = np.zeros(u.shape[1], dtype=inputs.dtype)
     c = np.zeros_like(h)
