@@ -4,7 +4,8 @@ import functools
 import importlib
 import importlib.util
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class Workload(NamedTuple):
     tolerance: float
     # The function overwrites its arguments, which then count as part of its answer.
     in_place: bool
+    # Peers that cannot compile the function and have no version of their own.
+    without: Collection[str]
 
 
 class Suite:
@@ -30,6 +33,7 @@ class Suite:
 
     dy2st and Numba get each function as it stands. The package's `with_numba` module has a version, of the
     same name, of each that Numba cannot compile. JAX and torch run if there is a `with_jax` or `with_torch`.
+    A torch version whose first parameter is `loop` is given a `torch_peer.Loop`; any other is compiled whole.
     """
 
     def __init__(self, package: str) -> None:
@@ -37,31 +41,37 @@ class Suite:
         self.workloads: list[Workload] = []
 
     def add(
-        self, inputs: Inputs, *sizes: Any, tolerance: float = 1e-7, in_place: bool = False
+        self,
+        inputs: Inputs,
+        *sizes: Any,
+        tolerance: float = 1e-7,
+        in_place: bool = False,
+        without: Collection[str] = (),
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            self.workloads.append(Workload(function, inputs, sizes, tolerance, in_place))
+            self.workloads.append(Workload(function, inputs, sizes, tolerance, in_place, without))
             return function
 
         return register
 
     def cases(self) -> Iterator[Case]:
         engines = ["numpy", "dy2st", "dy2st-numpy", "numba"]
-        engines += [peer for peer in ("jax", "torch") if self._has_versions(peer)]
+        engines += [peer for peer in ("jax", "torch", "torch-compiled") if self._versions_module(peer)]
         for workload in self.workloads:
+            able = [name for name in engines if name not in workload.without]
             for size in workload.sizes:
                 label = "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
-                runners = {name: functools.partial(self._runner, name, workload, size) for name in engines}
+                runners = {name: functools.partial(self._runner, name, workload, size) for name in able}
                 yield Case(workload.function.__name__, label, runners, workload.tolerance)
 
-    def _has_versions(self, engine: str) -> bool:
-        return importlib.util.find_spec(f"{self.package}.with_{engine}") is not None
+    def _versions_module(self, engine: str) -> str | None:
+        name = f"{self.package}.with_{engine.partition('-')[0]}"
+        return name if importlib.util.find_spec(name) else None
 
     def _runner(self, engine: str, workload: Workload, size: Any) -> Runner:
         function = workload.function
-        if self._has_versions(engine):
-            versions = importlib.import_module(f"{self.package}.with_{engine}")
-            function = getattr(versions, function.__name__, function)
+        if module := self._versions_module(engine):
+            function = getattr(importlib.import_module(module), function.__name__, function)
         arguments = workload.inputs(np.random.default_rng(0), size)
         call = CALLS[engine](function, arguments)
         if not workload.in_place:
@@ -87,6 +97,8 @@ def _numba_compiled(function: Function) -> Function:
     """One for all sizes, so only the first size pays for compiling."""
     import numba
 
+    # Its advice on strided operands would break up the table.
+    warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
     _let_numba_call_helpers(function)
     return numba.njit(function)
 
@@ -112,9 +124,15 @@ def _jax(function: Function, arguments: Sequence[Any]) -> Callable[[], Any]:
     return lambda: jax.block_until_ready(compiled(*placed))
 
 
-def _torch(function: Function, arguments: Sequence[Any]) -> Callable[[], Any]:
+def _torch(function: Function, arguments: Sequence[Any], *, compiled: bool) -> Callable[[], Any]:
     import torch
 
+    from benchmarks import torch_peer
+
+    if "loop" in inspect.signature(function).parameters:
+        function = functools.partial(function, torch_peer.Loop(compile_trips=compiled))
+    elif compiled:
+        function = torch_peer.compiled(function)
     return functools.partial(
         function, *(torch.tensor(x) if isinstance(x, np.ndarray) else x for x in arguments)
     )
@@ -126,5 +144,6 @@ CALLS: dict[str, Callable[[Function, Sequence[Any]], Callable[[], Any]]] = {
     "dy2st-numpy": functools.partial(_dy2st, "numpy"),
     "numba": lambda function, arguments: functools.partial(_numba_compiled(function), *arguments),
     "jax": _jax,
-    "torch": _torch,
+    "torch": functools.partial(_torch, compiled=False),
+    "torch-compiled": functools.partial(_torch, compiled=True),
 }
