@@ -33,6 +33,7 @@ from dy2st.runtime.ops import NotTraceable, Wrapper, recorder
 from dy2st.runtime.ops.catalog import name_of, writes_first_argument
 from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, TracedList, current_scope, lift
 from dy2st.runtime.tracing.array import without_tensors
+from dy2st.runtime.tracing.number import check_range
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -228,6 +229,8 @@ def _compute_into(function: Any, args: Args, kwargs: Kwargs, out: Any) -> Any:
         result = apply(function, args, kwargs)
         supported(function is not np.dot or is_c_contiguous(out))
         supported(result.dtype == out.dtype and not getattr(out, "is_scalar", False))
+        if function.__name__.startswith(("cum", "nancum", "accumulate")):
+            _leave_odd_sizes_to_numpy(result, out)
         expect_sizes(result.shape, out.shape, "the output has the wrong shape")
         write(out, result)
         return out
@@ -246,6 +249,14 @@ def _compute_into(function: Any, args: Args, kwargs: Kwargs, out: Any) -> Any:
     name = display_name(function)
     probe(name, function, (args, {**kwargs, "out": out}), None if type(failure) is Unsupported else failure)
     raise NotTraceable(f"`{name}` is not captured with this `out` argument") from failure
+
+
+def _leave_odd_sizes_to_numpy(result: Any, out: Any) -> None:
+    """NumPy's running totals take some `out` arrays of the wrong shape, where a size is 0 or 1."""
+    for own, given in zip(result.shape, out.shape, strict=True):
+        is_usual = (own == given) | ((own > 1) & (given > 1))
+        if isinstance(is_usual, Traced):
+            check_range(is_usual, "`out` has the wrong shape, and NumPy may or may not take it")
 
 
 def _runs_at_once(function: Any, args: Args, kwargs: Kwargs) -> bool:

@@ -130,7 +130,22 @@ class TracedArray(Traced, ArrayMethods):
         parsed = ops.parse(whole, subscript)
         if isinstance(value, TracedArray) and value.storage is self.storage and whole._is_part(parsed, value):
             return  # The store that ends `x[a:b] += y`, which has written already.
-        whole.store(ops.lay_out(whole, parsed, assignable(value, self.dtype)), parsed.path, parsed.operands)
+        # NumPy finds the place before it looks at the value, unless arrays pick the places.
+        is_basic = all(step.name != "gather" for step in parsed.path)
+        if (
+            is_basic
+            and isinstance(value, TracedNumber | TracedScalar)
+            and not np.can_cast(value.dtype, self.dtype, "same_kind")
+        ):
+            ops.read(whole, parsed)
+        try:
+            whole.store(
+                ops.lay_out(whole, parsed, assignable(value, self.dtype)), parsed.path, parsed.operands
+            )
+        except (ValueError, TypeError, OverflowError):
+            if is_basic:
+                ops.read(whole, parsed)
+            raise
 
     def _is_part(self, parsed: ops.Subscript, view: TracedArray) -> bool:
         operands = (*self.operands, *map(value_of, parsed.operands))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native.arrays import Array, Node, Position, Strided
@@ -180,12 +182,17 @@ def _int64(primitive: ops.Primitive, *operands: Node) -> Node:
     return apply(primitive, ir.INDEX.dtype, *operands)
 
 
-def gathered(cx: Lowering, op: ir.Op, array: Array) -> Array:
-    """`array` must be stored."""
+def gathered(cx: Lowering, op: ir.Op, array: Array, check: Callable[[Any], None] | None = None) -> Array:
+    """`array` must be stored. `check` gets the shape, after lone positions and before arrays of them."""
     given = op.operands[1:]
     picked = common_shape(cx, op, [cx.array(value).shape for value in given], array)
     rest = array.shape[len(given) :]
     shape = picked + rest
+    if check is not None:
+        for axis, value in enumerate(given):
+            if not value.ndim:
+                _checked_positions(cx, value, array.shape[axis], axis)
+        check(shape)
     if rest or len(given) > 1:
         require_memory(cx, shape, array.dtype)
     load = array.arranged(shape, [*[None] * len(picked), *range(len(given), array.ndim)]).load

@@ -39,16 +39,23 @@ def lower_update(cx: Lowering, op: ir.Op) -> Array | None:
     else:
         base = outside
         cx.evacuate(base.load.buffers[0], sparing=spared)
+
+    def require_fit(shape: tuple[Size, ...]) -> None:
+        cx.require_as_kernel(can_stretch(cx, cx.array(value).shape, shape), op)
+
     target: Array | None = base
     for step in steps:
-        target = target and _STEPS[step.primitive](cx, step, target)
+        if target and step.primitive is ops.gather and value.ndim and not is_sum:
+            target = gathered(cx, step, target, require_fit)  # NumPy reports a bad shape first.
+        else:
+            target = target and _STEPS[step.primitive](cx, step, target)
     if target is None or (is_sum and not is_supported(x.dtype)):
         (whole,) = cx.numpy.call(op)
         cx.require_as_kernel(can_stretch(cx, whole.shape, base.shape), op)
         cx.assign(base, stretched(cx, whole, base.shape))
         return base
 
-    cx.require_as_kernel(can_stretch(cx, cx.array(value).shape, target.shape), op)
+    require_fit(target.shape)
     is_scatter = bool(steps) and steps[-1].primitive is ops.gather
     source = _detached(cx, operand_for(cx, value, target.shape), target, is_scatter)
     if is_sum:
