@@ -181,7 +181,10 @@ def capture_call(call: Call, variation: Variation, finish: Callable[[Any], Made]
                 # The first refusal has the widest guards, so it spares later calls the most attempts.
                 guards = refused.guards if refused else capture.guards
                 refused = Outcome[Made](guards, reason=refusal.reason)
-                if refusal.final or not _hold_more_constant(plan, capture):
+                if capture.has_tables:
+                    plan.allows_tables = False
+                    plan.unrolled_sites.clear()
+                elif refusal.final or not _hold_more_constant(plan, capture):
                     return refused
     cause = "too many arrays share memory in ways that depend on the data"
     return Outcome(capture.guards, reason=Reason(capture.start, cause, "Give each name its own array."))

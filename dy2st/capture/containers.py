@@ -20,6 +20,7 @@ from dy2st.capture import (
     loops,
     operators,
     runs,
+    tables,
     tensors,
     texts,
 )
@@ -32,6 +33,7 @@ from dy2st.capture.values import (
     CONTAINERS,
     MAPPINGS,
     SEQUENCES,
+    TABLES,
     Choice,
     LongTuple,
     Symbolic,
@@ -146,6 +148,8 @@ def tuple_of(iterable: Any) -> Any:
 
 def all_of(iterable: Any) -> list[Any]:
     """The items one by one."""
+    if type(iterable) in (list, tuple):
+        return list(runs.settled(contents(iterable)))
     return runs.settled(list_of(iterable))
 
 
@@ -158,6 +162,8 @@ def length(value: Any) -> Any:
         return branches.choose(value, length)
     if isinstance(value, TracedArray) or is_tensor(value):
         return value.shape[0] if value.ndim else pure(len, value)
+    if type(value) in TABLES:
+        return value.length
     if type(value) is TracedRange:
         return iteration.range_length(value)
     if method := attributes.python_method(value, "__len__"):
@@ -212,6 +218,8 @@ def plain(value: Any, *, for_numpy: bool = False, compared: bool = False) -> Any
     ):
         return value
     elif isinstance(value, Symbolic):
+        if for_numpy and kind in TABLES:
+            return plain(tables.for_numpy(value), for_numpy=True)
         if for_numpy and kind is TracedRange:
             return plain(list_of(value), for_numpy=True)
         refuse(

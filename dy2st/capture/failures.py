@@ -13,7 +13,7 @@ from dy2st.runtime.tracing import AliasHazard
 
 _OUR_FILES = os.path.dirname(__file__) + os.sep
 _RAISE = dis.opmap["RAISE_VARARGS"]
-_OUR_CLASSES = ("Traced", "'Choice'", "'Text'", "'Run'", "Cursor'", "'LazyGenerator'")
+_OUR_CLASSES = ("Traced", "'Choice'", "'Text'", "'Run'", "Cursor'", "'LazyGenerator'", "'Flat")
 
 
 def native(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -6,7 +6,6 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -92,14 +91,10 @@ def _search(stop_on: bool, iterable: Any, /) -> Any:
     return answer
 
 
-def _has_filter(code: CodeType) -> bool:
-    return "When" in code.co_names or any(_has_filter(c) for c in code.co_consts if type(c) is CodeType)
-
-
 def should_search(generator: iteration.LazyGenerator) -> bool:
     """Whether to use `first`, after which the generator cannot go on. If it must, we capture again."""
     capture = current()
-    is_search = not capture.plan.unroll_up_to and _has_filter(generator.each.body.__code__)
+    is_search = not capture.plan.unroll_up_to and iteration.mentions(generator.each.body.__code__, "When")
     capture.staged_by_choice |= is_search
     return is_search
 

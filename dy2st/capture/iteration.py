@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from types import GeneratorType
-from typing import Any, NamedTuple, Self
+from types import CodeType, GeneratorType
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
     MAPPINGS,
     SEQUENCES,
+    TABLES,
     Choice,
     Symbolic,
     TracedRange,
@@ -186,6 +188,10 @@ class ZipCursor(Cursor):
         may_raise = self.is_strict and not self._are_equally_long()
         return self.python_type is not map and not may_raise and super().can_look_ahead()
 
+    def _sources(self) -> Iterator[Cursor]:
+        for child in self.children:
+            yield from child._sources() if isinstance(child, ZipCursor) else [child]
+
     def _are_equally_long(self) -> bool:
         left = [
             c.span.length() - c.position if isinstance(c, SequenceCursor) else None for c in self.children
@@ -202,7 +208,8 @@ class ZipCursor(Cursor):
                 for child, span in zip(self.children, found, strict=True)
             ]
         spans = tuple(span for span in found if span is not None)
-        if self.is_exhausted or not spans or len(spans) < len(found) or len(set(self.children)) < len(spans):
+        sources = list(self._sources())
+        if self.is_exhausted or not spans or len(spans) < len(found) or len(set(sources)) < len(sources):
             return None
         lengths = [span.length() for span in spans if span.length is not _endless] or [_endless()]
         if self.is_strict and not self._are_equally_long():
@@ -233,6 +240,16 @@ class LazyGenerator(Cursor):
     def is_unstarted(self) -> bool:
         return self.items is None and not self.is_exhausted
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether it is the user's own, with one `for` and no `if`."""
+        code = self.each.body.__code__ if inspect.isfunction(self.each.body) else None
+        return (
+            code is not None
+            and is_converted(code)
+            and not any(mentions(code, name) for name in ("When", "Each"))
+        )
+
     def pull(self) -> Any:
         self.items = self.items or _generate(self.each)
         return native(next, self.items)
@@ -246,6 +263,19 @@ class LazyGenerator(Cursor):
         self.require_usable()
         self.finish(exhausted=until is None)
         push(self.each, use, variables, until)
+
+
+def mentions(code: CodeType, name: str) -> bool:
+    return name in code.co_names or any(mentions(c, name) for c in code.co_consts if type(c) is CodeType)
+
+
+def by_position(value: Any) -> Cursor:
+    """Like `iterate`, but a generator expression that only maps its items gets the span that they have."""
+    if type(value) is not LazyGenerator or not value.is_unstarted or not value.is_simple:
+        return iterate(value)
+    value.require_usable()
+    source, body = value.each
+    return ZipCursor(map, [iterate(source)], lambda item: cast(Element, body(item)).value)
 
 
 def _generate(clause: Clause) -> Iterator[Any]:
@@ -325,6 +355,8 @@ def span_of(value: Any) -> Span | None:
 def can_stage(value: Any) -> bool:
     if type(value) is Choice:
         return not isinstance(containers.length(value), int) or any(map(can_stage, value.alternatives))
+    if type(value) in TABLES:
+        return True
     if python_type(value) not in (*SEQUENCES, tuple):
         is_array = isinstance(value, TracedArray) or is_tensor(value)
         return python_type(value) is range or is_array or runs.is_long_text(value)
@@ -358,7 +390,7 @@ def iterate(value: Any) -> Cursor:
     if type(value) in (*MAPPINGS, *DICT_VIEWS, set, frozenset):
         return ForeignCursor(_live_items(containers.contents(value)), is_pure=True)
     if method := attributes.python_method(value, "__getitem__"):
-        return ForeignCursor(_by_position(method))
+        return ForeignCursor(_by_subscripts(method))
     if hasattr(python_type(value), "__iter__"):
         attributes.require_stateless(value, "__iter__")
     iterator = pure(iter, value)
@@ -393,7 +425,7 @@ def _live_items(collection: Any) -> Iterator[Any]:
         raise RuntimeError(f"{kind} changed size during iteration")
 
 
-def _by_position(get: Callable[[int], Any]) -> Iterator[Any]:
+def _by_subscripts(get: Callable[[int], Any]) -> Iterator[Any]:
     for position in range(ops.UNBOUNDED):
         try:
             with statements.Handling(lambda: (IndexError,)):

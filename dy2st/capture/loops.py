@@ -166,13 +166,13 @@ def count_trip() -> None:
         )
 
 
-def prefer_constant(number: Any) -> None:
+def prefer_constant(number: Any, most_trips: int = FEW_TRIPS) -> None:
     """If unrolling a short loop would make this traced number a constant, unroll that loop."""
     stagings = {staging.block: staging for staging in current().stagings}
     needed = []
     for value in _origins(value_of(number)):
         staging = stagings.get(value.block)
-        is_short = staging and isinstance(staging.count, int) and staging.count <= FEW_TRIPS
+        is_short = staging and isinstance(staging.count, int) and staging.count <= most_trips
         if staging is None or not is_short or value.op is not None or value.ndim:
             return
         needed.append(staging)
@@ -242,6 +242,7 @@ class _Loop:
         self.meeting = Meeting(current().site(), self.scope, state.holders)
         self.templates: dict[Any, Template] = {}
         self.spoiled = len(current().recording.spoiled)
+        self.frozen = len(current().frozen)
         self.again: Any = False
         self.initial: list[Slot] = []
         self.updated: list[Slot] = []
@@ -266,6 +267,8 @@ class _Loop:
     def forget_trip(self) -> None:
         self.state.undo()
         current().recording.unspoil(self.spoiled)
+        while len(current().frozen) > self.frozen:
+            current().frozen.popitem()
 
     def widen(self) -> None:
         for _ in range(MOST_WIDENINGS):

@@ -43,6 +43,7 @@ from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
     ABSENT,
     CONTAINERS,
+    TABLES,
     Choice,
     TracedRange,
     builtin_base,
@@ -105,12 +106,12 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 
 
 def _zip(*iterables: Any, strict: Any = False) -> Any:
-    cursors = list(map(iteration.iterate, iterables))
+    cursors = list(map(iteration.by_position, iterables))
     return iteration.ZipCursor(zip, cursors, lambda *items: items, branches.decide(strict))
 
 
 def _map(function: Any, first: Any, /, *others: Any) -> Any:
-    cursors = list(map(iteration.iterate, (first, *others)))
+    cursors = list(map(iteration.by_position, (first, *others)))
     return iteration.ZipCursor(map, cursors, lambda *items: calls.call(function, *items))
 
 
@@ -195,6 +196,8 @@ def _copy(value: Any, *, deep: bool) -> Any:
         return memo[id(part)]
 
     def duplicate_parts(part: Any) -> Any:
+        if type(part) in TABLES:
+            refuse("a long list of lists is copied")
         if isinstance(part, TracedArray):
             return calls.call(np.copy, part)
         if is_tensor(part):

@@ -18,6 +18,7 @@ from dy2st.capture import (
     iteration,
     loops,
     runs,
+    tables,
     tensors,
     texts,
 )
@@ -31,6 +32,7 @@ from dy2st.capture.values import (
     CONTAINERS,
     MAPPINGS,
     SEQUENCES,
+    TABLES,
     Choice,
     Text,
     TracedRange,
@@ -160,8 +162,8 @@ def _on_containers(op: Operator, name: str, left: Any, right: Any = ABSENT) -> A
         if name.startswith("i"):
             return containers.change(left, lambda own: native(op, own, other))
         return native(op, items, other)
-    if kind in CONTAINERS and name.startswith("i"):
-        refuse(f"a {kind.__name__} is changed in place by an operator that is not captured")
+    if python_type(left) in CONTAINERS and name.startswith("i"):
+        refuse(f"a {python_type(left).__name__} is changed in place by an operator that is not captured")
     return NotImplemented
 
 
@@ -256,6 +258,8 @@ def _contains(container: Any, item: Any) -> Any:
         if kind in MAPPINGS:
             return look_up(container, item, lambda: False, present=lambda _: True)
         return native(operator.contains, containers.contents(container), containers.key(item))
+    if kind in MAPPINGS and _is_searchable(containers.contents(container), item):
+        return look_up(container, item, lambda: False, present=lambda _: True)
     if kind in (str, bytes) or (is_atom(container) and is_atom(item)):
         return containers.with_plain((container, item), lambda own: pure(operator.contains, *own))
     found: Any = False
@@ -273,8 +277,12 @@ def look_up(
 ) -> Any:
     """One item of a dict. For an outside dict, that item alone is guarded."""
     if isinstance(key, Traced) and getattr(key, "is_scalar", False):
+        loops.prefer_constant(key, tables.MOST_PLAIN_ROWS)
+        items = containers.contents(mapping)
+        if _is_searchable(items, key):
+            return _search_keys(items, key, absent, present)
         loops.prefer_constant(key)
-        return _look_up_traced(tuple(containers.contents(mapping).items()), key, absent, present)
+        return _look_up_traced(tuple(items.items()), key, absent, present)
     outside, key = current().outside, containers.key(key)
     if outside.owns(mapping) and not outside.is_opened(mapping) and is_atom(key):
         found = outside.slot(mapping, key, is_item=True).original()
@@ -283,6 +291,21 @@ def look_up(
         if gaps.is_gap(found):
             return branches.choose(found, lambda item: absent() if item is ABSENT else present(item))
     return absent() if found is ABSENT else present(found)
+
+
+def _is_searchable(mapping: Any, key: Any) -> bool:
+    """Many ints that lead to numbers, and an integer to look for."""
+    if len(mapping) <= runs.MOST_BRANCHES or key.dtype.kind not in "iu" or key.dtype == np.uint64:
+        return False
+    are_ints = all(type(own) is int and abs(own) < 2**63 for own in mapping)
+    return are_ints and type(mapping) is dict and runs.are_like_numbers(list(mapping.values()))
+
+
+def _search_keys(mapping: Any, key: Any, absent: Callable[[], Any], present: Callable[[Any], Any]) -> Any:
+    ordered = sorted(mapping)
+    keys, values = calls.lifted(np.array(ordered, np.int64)), tuple(mapping[own] for own in ordered)
+    position = ops.minimum(calls.call(np.searchsorted, keys, key), len(ordered) - 1)
+    return branches.branch(keys[position] == key, lambda: present(runs.get(values, position)), absent)
 
 
 def _look_up_traced(
@@ -324,6 +347,8 @@ def get_item(value: Any, key: Any) -> Any:
         return containers.with_plain(
             key, lambda own: calls.lifted(pure(operator.getitem, value, own)), for_numpy=True
         )
+    if type(value) in TABLES:
+        return tables.get(value, key)
     if calls.is_numpy_helper(value):
         return calls.call_numpy(operator.getitem, (value, key), {})
     if method := attributes.python_method(value, "__getitem__"):
@@ -350,7 +375,7 @@ def get_item(value: Any, key: Any) -> Any:
     if type(key) is slice:
         if kind not in (list, tuple):
             refuse(f"a {kind.__name__} is sliced where the data decides", "Use an array or a list.")
-        picked = calls.call(map, lambda k: runs.get(items, k), _positions(key, items))
+        picked = calls.call(map, lambda k: runs.get(items, k), positions_of(key, items))
         return containers.list_of(picked) if kind is list else containers.tuple_of(picked)
     if kind is range:
         span = iteration.span_of(value)
@@ -365,7 +390,7 @@ def get_item(value: Any, key: Any) -> Any:
     return runs.get(items, key)
 
 
-def _positions(part: slice, items: list[Any]) -> TracedRange:
+def positions_of(part: slice, items: Any) -> TracedRange:
     """`range(len(items))[part]`."""
     length, step = containers.length(items), 1 if part.step is None else native(operator.index, part.step)
     native(range, 0, 1, step)
@@ -394,6 +419,8 @@ def set_item(value: Any, key: Any, new: Any) -> None:
         containers.with_plain((key, *given), lambda own: pure(op, value, *own), for_numpy=True)
     elif method := attributes.python_method(value, f"__{op.__name__}__"):
         method(key, *given)
+    elif kind in TABLES:
+        tables.put(value, key, new)
     elif kind in MAPPINGS:
         key = containers.key(key)
         gaps.resolve(
@@ -426,7 +453,7 @@ def _set_in_sequence(sequence: Any, op: Operator, index: Any, given: tuple[Any, 
 
 def _set_slice(items: list[Any], part: slice, new: list[Any] | None = None) -> None:
     """`items[part] = new`, or `del items[part]`, where the data decides the bounds or a length."""
-    positions = _positions(part, items)
+    positions = positions_of(part, items)
     start, step, count = positions.start, positions.step, iteration.range_length(positions)
 
     def overwrite() -> None:

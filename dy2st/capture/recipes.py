@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dy2st.capture import attributes, containers, gaps, tensors
+from dy2st.capture import attributes, containers, gaps, tables, tensors
 from dy2st.capture.session import current, keep_references, refuse
 from dy2st.capture.slots import Rebuilder, identity_of
 from dy2st.capture.state import fields_of, set_fields
@@ -18,6 +18,8 @@ from dy2st.capture.values import (
     CONTAINERS,
     MAPPINGS,
     Choice,
+    FlatRow,
+    FlatTable,
     LongTuple,
     Run,
     Text,
@@ -93,6 +95,7 @@ class Recipe:
         self.lines: list[str] = []
         self._names: dict[Value, str] = {}
         self._made: dict[int, tuple[str, Any]] = {}
+        self._tables: dict[int, str] = {}
         self._storages: dict[Storage, str] = {}
         self._holders: list[Storage] = []
         self._compares_identities = False
@@ -156,6 +159,10 @@ class Recipe:
             return f"tuple.__new__({self.constant(kind)}, ({self.listed(value)}))"
         if kind is LongTuple:
             return self.remember(value, f"tuple({self._run(value.run)})")
+        if kind is FlatRow:
+            return f"{self.expression(value.table)}[{self.expression(value.number)}]"
+        if kind is FlatTable:
+            return self._table(value)
         if kind is Text:
             return f"{self.constant(value.function)}({self.listed(value.arguments)})"
         if kind is slice or kind is TracedRange:
@@ -179,6 +186,15 @@ class Recipe:
             f"a {python_type(value).__name__} that was made inside the function would outlive the call",
             "Return or store arrays, numbers, strings, and containers or objects that hold them.",
         )
+
+    def _table(self, table: FlatTable) -> str:
+        if table.is_copy or id(table.cells) in self.capture.frozen:
+            refuse("a row that the data has picked from a long list of lists would outlive the call")
+        # Several objects may stand for one table. Their cells tell which.
+        if id(table.cells) not in self._tables:
+            parts = self.listed((table.cells, table.starts, table.length, table.width))
+            self._tables[id(table.cells)] = self.remember(table, f"{self.constant(tables.rows_of)}({parts})")
+        return self._tables[id(table.cells)]
 
     def _outside_object(self, value: Any) -> str:
         return self.reference(self.capture.outside.source_of(value).name)

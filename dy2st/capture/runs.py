@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dy2st.capture import branches, containers, loops, operators, slots, templates, tensors
+from dy2st.capture import branches, containers, loops, operators, slots, tables, templates, tensors
+from dy2st.capture.failures import native
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import Contents
 from dy2st.capture.tensor_values import is_tensor
@@ -81,6 +83,8 @@ def get(items: Sequence[Any], index: Any) -> Any:
     """`items[index]`, where the list is a Run or the integer index is traced."""
     message, run = f"{type(items).__name__} index out of range", run_of(items)
     if run is None:
+        if isinstance(index, int):
+            return native(operator.getitem, items, index)
         if is_long_table(items):
             return tuple(
                 get(list(column) if type(items) is list else column, index)
@@ -88,6 +92,9 @@ def get(items: Sequence[Any], index: Any) -> Any:
             )
         is_numbers = are_like_numbers(items)
         if not is_numbers:
+            loops.prefer_constant(index, tables.MOST_PLAIN_ROWS)
+            if (table := tables.of_rows(items)) is not None:
+                return tables.get(table, index)
             loops.prefer_constant(index)
         if not items:
             raise IndexError(message)

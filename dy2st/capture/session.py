@@ -44,6 +44,9 @@ class Plan:
     # Loops of up to this many trips are unrolled, though they could be loops of the graph.
     unroll_up_to: int = 0
     keep_all_links: bool = False
+    # Comprehensions whose lists of lists are held flat, unless that has led to a refusal.
+    table_sites: set[Hashable] = field(default_factory=set)
+    allows_tables: bool = True
     # Whether an error inside a `finally` or `with`, and inside an `except`, may be left to Python.
     may_rerun_cleanups: bool = False
     may_rerun_handlers: bool = False
@@ -80,6 +83,7 @@ class Capture:
         self.ending: Refusal | Restart | None = None
         self.stagings: list[Staging] = []
         self.staged_by_choice = False
+        self.has_tables = False
         self.dropped_links = False
         self.unrolled_trips = 0
         # Whether any dict has keys that depend on the data.

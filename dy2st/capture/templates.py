@@ -23,6 +23,7 @@ from dy2st.capture.values import (
     ABSENT,
     CONTAINERS,
     NUMBERS,
+    TABLES,
     Choice,
     LongTuple,
     Run,
@@ -234,6 +235,8 @@ def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Any, tuple[
         return _assemble_call, kind, (value.start, value.stop, value.step)
     if kind is LongTuple:
         return assemble_long_tuple, None, (Contents(list, (), (value.run,)),)
+    if kind in TABLES:
+        return _assemble_call, kind, tuple(vars(value).values())
     if kind is MethodType:
         return _assemble_call, kind, (value.__func__, value.__self__)
     if kind is Text:

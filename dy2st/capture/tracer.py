@@ -13,6 +13,7 @@ from dy2st.capture import (
     names,
     operators,
     statements,
+    tables,
     texts,
     unpacking,
 )
@@ -67,11 +68,14 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _collect(kind: CollectionKind, each: Each) -> Any:
+    if kind == "list":
+        return tables.comprehension(each)
     generator = iteration.LazyGenerator(each)
     if kind == "generator":
         return generator
-    items = containers.list_of(generator)
-    return items if kind == "list" else calls.call(set if kind == "set" else dict, items)
+    # Keys must be known, so a loop of the graph would be of no use unless it filters.
+    items = list(generator) if generator.is_simple else containers.list_of(generator)
+    return calls.call(set if kind == "set" else dict, items)
 
 
 class Tracer:

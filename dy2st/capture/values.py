@@ -84,6 +84,30 @@ class LongTuple(Symbolic):
     python_type = tuple
 
 
+@dataclass(frozen=True, eq=False)
+class FlatTable(Symbolic):
+    """A list of lists, whose items lie one row after another in the list `cells`."""
+
+    cells: list[Any]
+    starts: list[Any] | None  # of each row, and the end of the last; None if all have one `width`
+    length: Any
+    width: int | None
+    is_copy: bool  # of lists that exist as well
+    python_type = list
+
+
+@dataclass(frozen=True, eq=False)
+class FlatRow(Symbolic):
+    table: FlatTable
+    number: Any
+    start: Any
+    length: Any
+    python_type = list
+
+
+TABLES = (FlatTable, FlatRow)
+
+
 def as_tuple(items: list[Any]) -> Any:
     return LongTuple(run) if (run := run_of(items)) else tuple(items)
 
