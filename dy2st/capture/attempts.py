@@ -184,6 +184,11 @@ def capture_call(call: Call, variation: Variation, finish: Callable[[Any], Made]
                 if capture.has_tables:
                     plan.allows_tables = False
                     plan.unrolled_sites.clear()
+                elif capture.has_hash_tables:
+                    # Unrolling may yet make the keys constants.
+                    plan.allows_hashing = False
+                    plan.hashed_at.clear()
+                    plan.unrolled_sites.clear()
                 elif refusal.final or not _hold_more_constant(plan, capture):
                     return refused
     cause = "too many arrays share memory in ways that depend on the data"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dy2st.capture import attributes, containers, effects
+from dy2st.capture import attributes, containers, effects, hashed
 from dy2st.capture.failures import end_unless_theirs
 from dy2st.capture.session import current, refuse
 from dy2st.capture.slots import Rebuilder, Sharing, Slot, flatten, select
@@ -110,14 +110,14 @@ def branch(test: Any, true_fn: Thunk, false_fn: Thunk, variables: Variables | No
     if isinstance(test, bool):
         return true_fn() if test else false_fn()
     capture, scope, condition = current(), current_scope(), test.value
-    state = State([true_fn, false_fn], variables)
-    then = _run_arm(condition, True, true_fn, state)
-    if then.left is None:
+    with hashed.snapshot([true_fn, false_fn], variables) as state:
+        then = _run_arm(condition, True, true_fn, state)
+        otherwise = None if then.left is None else _run_arm(condition, False, false_fn, state)
+    if otherwise is None:
         # Only the other arm goes on, so it needs no block and nothing needs merging.
         emit_if(condition, then.scope, scope.child(), [])
         capture.facts.assume(condition, False)
         return false_fn()
-    otherwise = _run_arm(condition, False, false_fn, state)
     merged = _merge(condition, then, otherwise, state)
     if otherwise.left is None:
         capture.facts.assume(condition, True)

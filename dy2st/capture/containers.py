@@ -16,6 +16,7 @@ from dy2st.capture import (
     calls,
     effects,
     gaps,
+    hashed,
     iteration,
     loops,
     operators,
@@ -79,6 +80,8 @@ def contents(container: Any) -> Any:
 def contents_with_gaps(container: Any) -> Any:
     if type(container) is LongTuple:
         return [container.run]
+    if hashed.table_of(container) is not None:
+        refuse("this needs every key of a dict or set whose keys depend on the data", hashed.USE_AN_ARRAY)
     outside = current().outside
     return (
         outside.shadow(container).value
@@ -130,8 +133,8 @@ def extend(items: list[Any], iterable: Any) -> None:
 
 def list_of(iterable: Any = ()) -> list[Any]:
     """`list(iterable)`. It is a Run only if the data decides its length."""
+    iterable = iteration.iterate(iterable)
     if type(iterable) is not iteration.LazyGenerator:
-        iterable = iteration.iterate(iterable)
         span = iterable.remaining_span()
         if span is None or (isinstance(count := span.length(), int) and count <= loops.FEW_TRIPS):
             return list(iterable)
@@ -164,6 +167,8 @@ def length(value: Any) -> Any:
         return value.shape[0] if value.ndim else pure(len, value)
     if type(value) in TABLES:
         return value.length
+    if (table := hashed.table_of(value)) is not None:
+        return hashed.length(table)
     if type(value) is TracedRange:
         return iteration.range_length(value)
     if method := attributes.python_method(value, "__len__"):
@@ -203,9 +208,8 @@ def plain(value: Any, *, for_numpy: bool = False, compared: bool = False) -> Any
         if run_of(value):
             return runs.as_arrays(value) if for_numpy else each(runs.settled(value))
         if kind in MAPPINGS:
-            return (dict if kind is collections.defaultdict else kind)(
-                zip(value, each(value.values()), strict=True)
-            )
+            pairs = dict(zip(value, each(value.values()), strict=True))
+            return pairs if kind is collections.defaultdict else kind(pairs)
         items = each(value)
         if all(map(operator.is_, items, value)):
             return value
@@ -285,6 +289,8 @@ def mapping(value: Any) -> dict[Any, Any]:
 
 def pairs_of(source: Any = (), /, **named: Any) -> dict[Any, Any]:
     """`dict(source, **named)`."""
+    if type(source) in MAPPINGS and not named and (table := hashed.table_of(source)):
+        return hashed.copy_into({}, table)  # type: ignore[no-any-return]
     if type(source) is Choice or hasattr(python_type(source), "keys"):
         return {**mapping(source), **named}
     pairs = [all_of(pair) for pair in all_of(source)]
@@ -297,9 +303,15 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         if not hasattr(operator, name) and name != "__len__":
             refuse(f"`{kind.__name__}.{name}` is called directly")
         return calls.call(getattr(operator, name, len), container, *args)
+    if not kwargs and (method := hashed.method(container, name, args)):
+        return method(*args)
     if kind is list and name in ("append", "extend") and len(args) == 1 and not kwargs:
         return (append if name == "append" else extend)(container, *args)
     if kind in SEQUENCES and name in _RUN_METHODS and not kwargs:
+        if name in ("pop", "insert") and args and type(args[0]) is Choice:
+            return branches.choose(
+                args[0], lambda index: call_method(container, name, (index, *args[1:]), {})
+            )
         position_is_traced = name in ("pop", "insert") and any(map(is_symbolic, args[:1]))
         if position_is_traced or run_of(contents(container)):
             return change(container, lambda own: _RUN_METHODS[name](own, *args))
@@ -313,7 +325,7 @@ def call_method(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
         default = args[1] if len(args) > 1 else None
         return branches.choose(args[0], lambda chosen: operators.look_up(container, chosen, lambda: default))
     if kind in MAPPINGS and name == "update":
-        args, kwargs = (pairs_of(*args, **kwargs),), {}
+        args, kwargs = (contents(pairs_of(*args, **kwargs)),), {}
     elif kind is set and name not in ("add", "discard", "remove"):
         args = tuple([key(item) for item in all_of(arg)] for arg in args)
     elif kind is set or kind in MAPPINGS:

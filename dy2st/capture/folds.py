@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture import branches, calls, containers, effects, iteration, loops, operators
+from dy2st.capture import branches, calls, containers, effects, hashed, iteration, loops, operators
 from dy2st.capture.failures import native
 from dy2st.capture.session import current
 from dy2st.capture.values import ABSENT, is_atom, run_of
@@ -38,7 +38,7 @@ def _fold(step: Callable[[Any, Any], Any], iterable: Any, start: Any, if_empty: 
 
 def _known_items(iterable: Any) -> Any:
     """The items, if Python itself can do the job on them."""
-    items = containers.contents(iterable)
+    items = None if hashed.table_of(iterable) else containers.contents(iterable)
     is_known = type(items) is range or (type(items) in (list, tuple, set) and all(map(is_atom, items)))
     return items if is_known else None
 
@@ -118,6 +118,8 @@ def _order(keys: list[Any], reverse: bool) -> tuple[Any]:
 
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     """Python itself finds the order, since that depends on its algorithm when there are NaNs."""
+    if key is None and (table := hashed.table_of(iterable)):
+        iterable = hashed.items(iterable, table, in_any_order=True)
     items = containers.list_of(iterable)
     keys = items if key is None else containers.list_of(calls.call(map, key, items))
     reverse = branches.truth(reverse)

@@ -15,6 +15,7 @@ from dy2st.capture import (
     attributes,
     branches,
     containers,
+    hashed,
     loops,
     operators,
     runs,
@@ -379,6 +380,8 @@ def iterate(value: Any) -> Cursor:
             return iterate(possible[0])
         if not all(map(_is_indexed, possible)):
             return iterate(branches.choose(value, containers.list_of))
+    elif (table := hashed.table_of(value)) is not None:
+        return hashed.items(value, table)
     elif type(value) is FlatView:
         return _elements(value)
     elif method := attributes.python_method(value, "__iter__"):

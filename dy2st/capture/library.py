@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import builtins
+import collections
 import dataclasses
 import functools
 import heapq
@@ -17,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture import attributes, calls, containers, effects, operators, texts
+from dy2st.capture import attributes, calls, containers, effects, loops, operators, texts
 from dy2st.capture.failures import native
-from dy2st.capture.session import current
-from dy2st.capture.values import is_atom, python_type
+from dy2st.capture.session import current, refuse
+from dy2st.capture.values import MAPPINGS, Choice, is_atom, put_all, python_type
 from dy2st.runtime.ir import ArrayType
 from dy2st.runtime.tracing import TracedNumber
 
@@ -120,7 +121,39 @@ def _represent(owner: Any, instance: Any, /) -> Any:
     return texts.join([*parts, ")"])
 
 
+def _count(counter: Any, iterable: Any = None, /) -> None:
+    def add(key: Any, amount: Any = 1) -> None:
+        operators.set_item(
+            counter, key, operators.operate(operator.add, operators.get_item(counter, key), amount)
+        )
+
+    if python_type(iterable) in MAPPINGS:
+        loops.for_loop(calls.call(attributes.get(iterable, "items")), lambda pair: add(*pair))
+    elif type(iterable) is Choice or hasattr(python_type(iterable), "keys"):
+        refuse("a Counter is given a mapping that is not a dict")
+    elif iterable is not None:
+        loops.for_loop(iterable, add)
+
+
+def _counter(iterable: Any = None, /) -> Any:
+    counter: Any = collections.Counter()
+    if type(iterable) in MAPPINGS:
+        put_all(counter, containers.mapping(iterable))
+    else:
+        _count(counter, iterable)
+    return counter
+
+
+def _most_common(counter: Any, n: Any = None) -> Any:
+    pairs = calls.call(attributes.get(counter, "items"))
+    ordered = calls.call(sorted, pairs, key=lambda pair: operators.get_item(pair, 1), reverse=True)
+    return ordered if n is None else operators.get_item(ordered, slice(calls.call(max, n, 0)))
+
+
 MODELS: dict[Any, Callable[..., Any]] = {
+    collections.Counter: _counter,
+    collections.Counter.update: _count,
+    collections.Counter.most_common: _most_common,
     math.fsum: _of_sequences(math.fsum),
     math.dist: _of_sequences(math.dist),
     **{

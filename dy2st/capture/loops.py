@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture import branches, iteration
+from dy2st.capture import branches, hashed, iteration
 from dy2st.capture.errors import Refusal
 from dy2st.capture.session import current, refuse
 from dy2st.capture.slots import Rebuilder, Sharing, Slot
@@ -84,10 +84,10 @@ def for_loop(
     variables: Variables | None = None,
     until: Thunk | None = None,
 ) -> None:
-    if type(iterable) is iteration.LazyGenerator and iterable.is_unstarted:
-        iterable.push(body_fn, variables, until)
-        return
     cursor = iteration.iterate(iterable)
+    if type(cursor) is iteration.LazyGenerator and cursor.is_unstarted:
+        cursor.push(body_fn, variables, until)
+        return
     span = cursor.remaining_span()
     if span is not None and _stage_span(span, body_fn, variables, until):
         cursor.finish(exhausted=until is None)
@@ -207,7 +207,12 @@ def _try_staging(
     capture = current()
     if staging.is_optional and staging.site in capture.plan.unrolled_sites:
         return False
-    loop = _Loop(staging, trip, State([trip], variables), also_live)
+    with hashed.snapshot([trip], variables) as state:
+        return _stage(_Loop(staging, trip, state, also_live), enter, may_be_constant=may_be_constant)
+
+
+def _stage(loop: _Loop, enter: Any, *, may_be_constant: bool) -> bool:
+    capture, staging = current(), loop.staging
     staging.holders = loop.state.holders
     capture.stagings.append(staging)
     try:

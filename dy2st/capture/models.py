@@ -25,6 +25,7 @@ from dy2st.capture import (
     effects,
     folds,
     grids,
+    hashed,
     iteration,
     itertools_models,
     library,
@@ -167,7 +168,10 @@ def _tuple(iterable: Any = (), /) -> Any:
 
 
 def _set_of(kind: type, iterable: Any = (), /) -> Any:
-    return kind(map(containers.key, containers.all_of(iterable)))
+    items = containers.list_of(iterable)
+    if kind is set and not all(map(is_atom, items)):
+        return hashed.set_of(items)
+    return kind(map(containers.key, containers.all_of(items)))
 
 
 def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
@@ -255,7 +259,9 @@ def _table() -> dict[int, Model]:
         set: partial(_set_of, set),
         frozenset: partial(_set_of, frozenset),
         slice: partial(native, slice),
-        collections.OrderedDict: lambda *a, **k: collections.OrderedDict(containers.pairs_of(*a, **k)),
+        collections.OrderedDict: lambda *a, **k: collections.OrderedDict(
+            containers.contents(containers.pairs_of(*a, **k))
+        ),
         collections.defaultdict: lambda f=None, /, *a, **k: collections.defaultdict(
             f, containers.pairs_of(*a, **k)
         ),

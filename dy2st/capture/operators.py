@@ -15,6 +15,7 @@ from dy2st.capture import (
     calls,
     containers,
     gaps,
+    hashed,
     iteration,
     loops,
     runs,
@@ -253,10 +254,14 @@ def _contains(container: Any, item: Any) -> Any:
         return branches.truth(method(item))
     if isinstance(container, TracedArray):
         return branches.truth(calls.call(np.any, operate(operator.eq, container, item)))
+    if (table := hashed.table_of(container)) and not kind.__name__.endswith(("values", "items")):
+        return hashed.look_up(table, item, lambda: False, lambda _: True)
     is_hashed = kind in (*MAPPINGS, set, frozenset)
     if is_hashed and not (isinstance(item, Traced) and getattr(item, "is_scalar", False)):
         if kind in MAPPINGS:
             return look_up(container, item, lambda: False, present=lambda _: True)
+        if table := hashed.table_for(container, item):
+            return hashed.look_up(table, item, lambda: False, lambda _: True)
         return native(operator.contains, containers.contents(container), containers.key(item))
     if kind in MAPPINGS and _is_searchable(containers.contents(container), item):
         return look_up(container, item, lambda: False, present=lambda _: True)
@@ -276,7 +281,10 @@ def look_up(
     mapping: Any, key: Any, absent: Callable[[], Any], present: Callable[[Any], Any] = lambda value: value
 ) -> Any:
     """One item of a dict. For an outside dict, that item alone is guarded."""
-    if isinstance(key, Traced) and getattr(key, "is_scalar", False):
+    is_traced = isinstance(key, Traced) and getattr(key, "is_scalar", False)
+    if table := hashed.table_of(mapping) if is_traced else hashed.table_for(mapping, key):
+        return hashed.look_up(table, key, absent, present)
+    if is_traced:
         loops.prefer_constant(key, tables.MOST_PLAIN_ROWS)
         items = containers.contents(mapping)
         if _is_searchable(items, key):
@@ -321,6 +329,8 @@ def _look_up_traced(
 
 
 def _missing_key(mapping: Any, key: Any) -> Any:
+    if type(mapping) is collections.Counter:
+        return 0
     factory = mapping.default_factory if type(mapping) is collections.defaultdict else None
     if factory is None:
         raise KeyError(key)
@@ -421,6 +431,9 @@ def set_item(value: Any, key: Any, new: Any) -> None:
         method(key, *given)
     elif kind in TABLES:
         tables.put(value, key, new)
+    elif kind in MAPPINGS and (table := hashed.table_for(value, key)):
+        containers.require_unfrozen(value)
+        (hashed.put if given else hashed.pop)(table, key, *given)
     elif kind in MAPPINGS:
         key = containers.key(key)
         gaps.resolve(

@@ -23,14 +23,23 @@ from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import Capture, end, refuse
 from dy2st.capture.state import Contents, contents_of
 from dy2st.capture.tensor_values import is_tensor
-from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, MAPPINGS, builtin_base, is_atom, same_kind_tuple
+from dy2st.capture.values import (
+    ABSENT,
+    CONTAINERS,
+    KEPT,
+    MAPPINGS,
+    builtin_base,
+    is_atom,
+    put_all,
+    same_kind_tuple,
+)
 
 LARGEST_CONTAINER = 100_000
 
 
 def _refill(container: Any, items: Any) -> None:
     container.clear()
-    (container.extend if hasattr(container, "extend") else container.update)(items)
+    put_all(container, items)
 
 
 def _extend(container: Any, items: Any) -> None:

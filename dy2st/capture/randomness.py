@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from dy2st.capture import containers, effects
+from dy2st.capture import branches, calls, containers, effects, operators
 from dy2st.capture.failures import native
 from dy2st.capture.session import current, refuse
-from dy2st.capture.values import stand_in
-from dy2st.runtime.ir import ArrayType
+from dy2st.capture.values import python_type, stand_in
+from dy2st.runtime.ir import INDEX, ArrayType
 from dy2st.runtime.tracing import TracedNumber
 from dy2st.runtime.tracing.number import DTYPES
 
@@ -22,6 +22,7 @@ _STDLIB_RESULTS: dict[str, type] = {
     **dict.fromkeys(("random", "gauss", "normalvariate", "expovariate", "uniform", "betavariate"), float),
     **dict.fromkeys(("randint", "randrange"), int),
 }
+_PICKS = ("choice", "choices", "sample", "shuffle")
 
 
 def _is_numpy_generator(value: Any) -> bool:
@@ -48,6 +49,11 @@ def _functions() -> tuple[Callable[..., Any], ...]:
 
 
 def draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    owner = getattr(function, "__self__", None)
+    if _is_stdlib_generator(owner) and function.__name__ in _PICKS and args:
+        return branches.choose(
+            args[0], lambda items: _pick(owner, function.__name__, items, args[1:], kwargs)
+        )
     return containers.with_plain((args, kwargs), lambda own: _draw(function, *own), for_numpy=True)
 
 
@@ -84,6 +90,33 @@ def _create(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
     seed = np.random.SeedSequence()
     effects.running.get().journal.seeds.append(seed.entropy)
     return function(seed if function is np.random.default_rng else np.random.MT19937(seed))
+
+
+def _pick(owner: Any, name: str, items: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The real generator picks positions, which takes the same draws as picking the items."""
+    kinds = [list] if name == "shuffle" else [list, tuple, range, *([] if name == "sample" else [np.ndarray])]
+    if python_type(items) not in kinds:
+        refuse(f"`random.{name}` is not captured for these arguments", "Give it a list.")
+    _note_drawn_from(owner)
+    generator, length = effects.runtime_object(owner), containers.length(items)
+
+    def random(count: int, real: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any]:
+        positions = list(range(count)) if name == "shuffle" else range(count)
+        picked = getattr(generator(), name)(positions, *real, **options)
+        return (np.array(positions if name == "shuffle" else picked, np.int64)[()],)
+
+    count = length if name == "shuffle" else kwargs.get("k", args[0] if name == "sample" and args else 1)
+    shape = () if name == "choice" else (count if type(count) is int and count >= 0 else None,)
+    (picked,) = effects.call_python(
+        random,
+        (length, args, kwargs),
+        types=[ArrayType(shape, INDEX.dtype)],
+        errors=(IndexError, ValueError, TypeError),
+    )
+    if name == "choice":
+        return operators.get_item(items, picked)
+    chosen = containers.list_of(calls.call(map, functools.partial(operators.get_item, items), picked))
+    return operators.set_item(items, slice(None), chosen) if name == "shuffle" else chosen
 
 
 def _draw_stdlib(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

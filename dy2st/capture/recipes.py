@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dy2st.capture import attributes, containers, gaps, tables, tensors
+from dy2st.capture import attributes, containers, gaps, hashed, tables, tensors
 from dy2st.capture.session import current, keep_references, refuse
 from dy2st.capture.slots import Rebuilder, identity_of
 from dy2st.capture.state import fields_of, set_fields
@@ -26,6 +26,7 @@ from dy2st.capture.values import (
     TracedRange,
     builtin_base,
     is_atom,
+    put_all,
     python_type,
     run_of,
     settings_of,
@@ -228,10 +229,15 @@ class Recipe:
                 self._complete(name, f"setattr({name}, '__cause__', {self.expression(value.__cause__)})")
             return name
         name = self.remember(value, f"{self.constant(kind)}({self.listed(settings_of(value))})")
-        if kind in MAPPINGS:
+        if table := hashed.table_of(contents):
+            parts = self.listed((table.keys, table.values, table.is_live))
+            self._complete(
+                name, f"{self.constant(put_all)}({name}, {self.constant(hashed.live_entries)}({parts}))"
+            )
+        elif kind in MAPPINGS:
             pairs = self._pairs(contents)
             pairs = f"{self.constant(gaps.without_absent)}({pairs})" if self.capture.has_gaps else pairs
-            self._complete(name, f"{name}.update({pairs})")
+            self._complete(name, f"{self.constant(put_all)}({name}, {pairs})")
         else:
             run = run_of(contents)
             items = self._run(run) if run else f"({self.listed(contents)})"

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dy2st.capture.inputs import Inputs
     from dy2st.capture.loops import Staging
     from dy2st.capture.outside import Outside
+    from dy2st.capture.state import State
     from dy2st.capture.variation import Variation
 
 MOVE_IT_OUT = "Move this out of the function, and pass its result in as an argument."
@@ -47,6 +48,10 @@ class Plan:
     # Comprehensions whose lists of lists are held flat, unless that has led to a refusal.
     table_sites: set[Hashable] = field(default_factory=set)
     allows_tables: bool = True
+    # For a branch or loop: which of the dicts and sets that it can reach become hash tables before it,
+    # and the length of their keys.
+    hashed_at: dict[Hashable, dict[int, int | None]] = field(default_factory=dict)
+    allows_hashing: bool = True
     # Whether an error inside a `finally` or `with`, and inside an `except`, may be left to Python.
     may_rerun_cleanups: bool = False
     may_rerun_handlers: bool = False
@@ -83,7 +88,11 @@ class Capture:
         self.ending: Refusal | Restart | None = None
         self.stagings: list[Staging] = []
         self.staged_by_choice = False
-        self.has_tables = False
+        self.has_tables = self.has_hash_tables = False
+        # The branches and loops that are being traced, outermost first.
+        self.open_states: list[tuple[Hashable, State]] = []
+        # By the id of the hash table of a set: whether it is added to or looped over.
+        self.set_uses: dict[int, str] = {}
         self.dropped_links = False
         self.unrolled_trips = 0
         # Whether any dict has keys that depend on the data.

@@ -15,7 +15,7 @@ from types import BuiltinMethodType, CellType, FunctionType, GeneratorType, Memb
 from typing import Any
 
 from dy2st.capture.session import current
-from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, MAPPINGS, SEQUENCES, Choice, Symbolic
+from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, MAPPINGS, SEQUENCES, Choice, Symbolic, put_all
 from dy2st.jst import Variables
 
 DICT_VIEWS: tuple[type, ...] = tuple(
@@ -81,7 +81,7 @@ def fill(holder: Any, contents: Contents) -> None:
         holder.update(contents.keys)
     else:
         pairs = zip(contents.keys, contents.values, strict=True)
-        holder.update((key, value) for key, value in pairs if value is not ABSENT)
+        put_all(holder, ((key, value) for key, value in pairs if value is not ABSENT))
 
 
 def is_mutable(value: Any) -> bool:

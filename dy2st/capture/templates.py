@@ -16,6 +16,7 @@ import numpy as np
 
 from dy2st.capture import tensor_values
 from dy2st.capture.guards import same_constant
+from dy2st.capture.hash_table import HashTable
 from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import Contents, contents_of, fill, is_mutable, wrapped_holders
@@ -455,6 +456,11 @@ def _all_keys(a: Node, b: Node) -> tuple[Known, ...]:
     (kind, first), (_, second) = a.form, b.form
     if kind is object:
         return tuple(dict.fromkeys((*first, *second)))
+    if any(type(key.value) is HashTable for key in (*first, *second)):
+        refuse(
+            "the data decides both the keys of a dict and where it is made",
+            "Make it before the branch or loop.",
+        )
     current().has_gaps = True
     keys, pending = [], list(second)
     for key in first:

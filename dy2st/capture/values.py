@@ -27,7 +27,12 @@ ABSENT, KEPT = Marker.ABSENT, Marker.KEPT
 
 NUMBERS = (bool, int, float, complex)
 SEQUENCES: tuple[type[Any], ...] = (list, collections.deque)
-MAPPINGS: tuple[type[Any], ...] = (dict, collections.OrderedDict, collections.defaultdict)
+MAPPINGS: tuple[type[Any], ...] = (
+    dict,
+    collections.OrderedDict,
+    collections.defaultdict,
+    collections.Counter,
+)
 # Mutable containers whose methods we know. Their subclasses count as other objects.
 CONTAINERS = (*SEQUENCES, *MAPPINGS, set)
 _ATOMS = {*NUMBERS, str, bytes, range, type(None), type(...), type(NotImplemented)}
@@ -147,6 +152,14 @@ def settings_of(container: Any) -> list[Any]:
     if type(container) is collections.deque:
         return [(), container.maxlen]
     return [container.default_factory] if type(container) is collections.defaultdict else []
+
+
+def put_all(container: Any, items: Any) -> None:
+    """Add the items of a sequence, or of a mapping or its pairs. A Counter's own `update` would count."""
+    if type(container) is collections.Counter:
+        dict.update(container, items)
+    else:
+        (container.extend if type(container) in SEQUENCES else container.update)(items)
 
 
 def python_type(value: Any) -> type:

@@ -10,6 +10,7 @@ import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, ListType, Shape, Value
+from dy2st.runtime.numpy import dispatch
 from dy2st.runtime.numpy.methods import ArrayMethods, missing_attribute
 from dy2st.runtime.numpy.nests import map_leaves
 from dy2st.runtime.ops import Array, NotTraceable, Path, Primitive, Step
@@ -111,14 +112,14 @@ class TracedArray(Traced, ArrayMethods):
         return wrap(self.value)
 
     def __getitem__(self, subscript: Any) -> Array:
-        whole, subscript = _with_flat_mask(self, without_tensors(subscript))
+        whole, subscript = _with_flat_mask(self, without_tensors(_without_lists(subscript)))
         parsed = ops.parse(whole, subscript)
         part = ops.read(whole, parsed)
         return part.as_scalar() if parsed.is_element else part
 
     def __setitem__(self, subscript: Any, value: Array) -> None:
         self._require_writeable()
-        subscript, value = without_tensors((subscript, value))
+        subscript, value = without_tensors(_without_lists((subscript, value)))
         if _is_whole_mask(self, subscript) and not isinstance(value, list | tuple | range):
             rank = len(ops.static_shape(value))
             if rank > 1:
@@ -258,6 +259,18 @@ def without_tensors(nest: Any) -> Any:
         return tensor.numpy() if isinstance(x, ops.Wrapper) else x
 
     return map_leaves(converted, nest)
+
+
+def _without_lists(nest: Any) -> Any:
+    """With an array for each list of run-time length. An empty one keeps its dtype, and so is an index."""
+
+    def stacked(x: Any) -> Any:
+        if not isinstance(x, TracedList):
+            return x
+        is_index = x.item_type.dtype.kind in "iu" and not x.item_type.shape
+        return dispatch.apply(np.array, (x, x.item_type.dtype if is_index else None), {})
+
+    return map_leaves(stacked, nest)
 
 
 def _undoes_itself(step: Step) -> bool:
