@@ -287,13 +287,28 @@ def mapping(value: Any) -> dict[Any, Any]:
     return {key(name): operators.get_item(value, name) for name in names}
 
 
+def _has_traced_key(pair: Any) -> bool:
+    return type(pair) is tuple and len(pair) == 2 and isinstance(pair[0], Traced)
+
+
+def _as_pair(pair: Any) -> list[Any]:
+    parts = all_of(pair)
+    native(dict, [[None] * len(parts)])  # Raises Python's own error for any other length.
+    return parts
+
+
 def pairs_of(source: Any = (), /, **named: Any) -> dict[Any, Any]:
     """`dict(source, **named)`."""
     if type(source) in MAPPINGS and not named and (table := hashed.table_of(source)):
         return hashed.copy_into({}, table)  # type: ignore[no-any-return]
     if type(source) is Choice or hasattr(python_type(source), "keys"):
         return {**mapping(source), **named}
-    pairs = [all_of(pair) for pair in all_of(source)]
+    items = contents(source) if type(source) is list else list_of(source)
+    if not named and (run_of(items) or any(map(_has_traced_key, items))):
+        made: dict[Any, Any] = {}
+        loops.for_loop(items, lambda pair: operators.set_item(made, *_as_pair(pair)))
+        return made
+    pairs = [all_of(pair) for pair in all_of(items)]
     return native(dict, [[key(pair[0]), *pair[1:]] if pair else pair for pair in pairs], **named)  # type: ignore[no-any-return]
 
 

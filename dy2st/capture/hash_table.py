@@ -26,6 +26,8 @@ class HashTable:
     values: list[Any]
     is_live: list[Any]
     removed: Any
+    # Removing members keeps a set's order, but where a new one goes is Python's own affair.
+    is_in_order: Any
 
 
 def empty_slots(capacity: Any, columns: int) -> Array:

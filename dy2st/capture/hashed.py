@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import collections
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType, NoneType
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from dy2st.capture.values import ABSENT, Choice, is_symbolic, put_all, python_ty
 from dy2st.jst import Each, Element, Variables, When
 from dy2st.runtime import ops
 from dy2st.runtime.ops import Array
-from dy2st.runtime.tracing import Traced
+from dy2st.runtime.tracing import Traced, wrap
 from dy2st.runtime.tracing.number import check_range
 
 KINDS: tuple[type, ...] = (dict, collections.defaultdict, collections.Counter, set)
@@ -82,7 +84,9 @@ def _convert(container: Any, width: int | None) -> None:
         slots = ops.copy(
             hash_table.empty_slots(hash_table.FIRST_CAPACITY, 1 + (1 if width is None else width))
         )
-        table = _install(container, width=width, slots=slots, keys=[], values=[], is_live=[], removed=0)
+        table = _install(
+            container, width=width, slots=slots, keys=[], values=[], is_live=[], removed=0, is_in_order=True
+        )
         entries = tuple(pairs) if type(container) is set else tuple(pairs.items())
         loops.for_loop(entries, lambda x: put(table, *((x, None) if type(container) is set else x)))
 
@@ -92,17 +96,25 @@ def copy_into(new: Any, table: HashTable) -> Any:
     return new
 
 
+def _site(frame: FrameType | None) -> Hashable:
+    """Names a branch or loop by the calls that lead to it, which are the same in every attempt."""
+    calls = []
+    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.attempts":
+        calls.append((frame.f_code, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(calls)
+
+
 @contextmanager
 def snapshot(roots: list[Any], variables: Variables | None) -> Iterator[State]:
     """The State for a branch or loop, after converting the containers that an earlier attempt has named."""
-    capture, state = current(), State(roots, variables)
-    site = capture.site(), tuple(getattr(root, "__code__", None) for root in roots)
-    if site in capture.plan.hashed_at:
+    capture, state, caller = current(), State(roots, variables), sys._getframe(3)
+    if capture.plan.hashed_at and (widths := capture.plan.hashed_at.get(_site(caller))):
         for number, container in enumerate(_candidates(state)):
-            if number in capture.plan.hashed_at[site] and table_of(container) is None:
-                _convert(container, capture.plan.hashed_at[site][number])
+            if number in widths and table_of(container) is None:
+                _convert(container, widths[number])
         state = State(roots, variables)
-    capture.open_states.append((site, state))
+    capture.open_states.append((caller, state))
     try:
         yield state
     finally:
@@ -127,12 +139,13 @@ def table_for(container: Any, key: Any) -> HashTable | None:
         if isinstance(part, Traced) and not capture.plan.hashed_at:
             loops.prefer_constant(part)
     width = _widths(key).pop()
-    for site, state in capture.open_states:
+    for caller, state in capture.open_states:
         if id(container) in state.holders:
             number = [holder is container for holder in _candidates(state)].index(True)
-            if number in capture.plan.hashed_at.setdefault(site, {}):
+            widths = capture.plan.hashed_at.setdefault(_site(caller), {})
+            if number in widths:
                 return None
-            capture.plan.hashed_at[site][number] = width
+            widths[number] = width
             capture.plan.unrolled_sites.clear()
             end(Restart())
     _convert(container, width)
@@ -141,7 +154,7 @@ def table_for(container: Any, key: Any) -> HashTable | None:
 
 def _locate(table: HashTable, key: Any) -> tuple[Array, list[Array]]:
     """The key's slot, and its parts."""
-    if not _is_fit(key) or _widths(key) != {table.width}:
+    if not _is_fit(key) or type(table.width) not in (int, NoneType) or _widths(key) != {table.width}:
         refuse("the keys of a dict or set depend on the data, and are not all alike integers", USE_AN_ARRAY)
 
     def parts_of(own: Any) -> tuple[Array, ...]:
@@ -149,6 +162,8 @@ def _locate(table: HashTable, key: Any) -> tuple[Array, list[Array]]:
         return tuple(branches.choose(part, lambda x: calls.call(np.int64, x)) for part in parts)
 
     parts = list(branches.choose(key, parts_of))
+    if type(table.slots) is Choice:  # Where arrays keep their identity, these are told apart too.
+        table.slots = branches.choose(table.slots, lambda slots: wrap(slots.value))
     return hash_table.find_slot(table.slots, parts), parts
 
 
@@ -196,16 +211,8 @@ def put(table: HashTable, key: Any, value: Any) -> None:
 
 
 def _add(table: HashTable, member: Any) -> None:
-    _note_use(table, "added to")
+    table.is_in_order = False
     put(table, member, None)
-
-
-def _note_use(table: HashTable, use: str) -> None:
-    """Removing members keeps a set's order, but where a new one goes is Python's own affair."""
-    if current().set_uses.setdefault(id(table), use) != use:
-        refuse(
-            "the data adds to a set, and so decides the order of a loop over it", "Loop over `sorted(...)`."
-        )
 
 
 def _set_default(table: HashTable, key: Any, default: Any = None, /) -> Any:
@@ -241,8 +248,10 @@ def method(container: Any, name: str, args: tuple[Any, ...]) -> Callable[..., An
 
 def items(container: Any, table: HashTable, *, in_any_order: bool = False) -> iteration.Cursor:
     """An iterator over the dict, its view or the set."""
-    if type(container) is set and not in_any_order:
-        _note_use(table, "looped over")
+    if not in_any_order and table.is_in_order is not True:
+        refuse(
+            "the data adds to a set, and so decides the order of a loop over it", "Loop over `sorted(...)`."
+        )
     kind, count, removed = type(container).__name__, containers.length(table.keys), table.removed
 
     def item(entry: Any) -> Element:

@@ -35,6 +35,7 @@ from dy2st.capture.values import (
     SEQUENCES,
     TABLES,
     Choice,
+    LongTuple,
     Text,
     TracedRange,
     builtin_base,
@@ -349,13 +350,18 @@ def _has_traced_bounds(index: Any) -> bool:
     return type(index) is slice and any(map(is_symbolic, (index.start, index.stop, index.step)))
 
 
+def _subscript(key: Any) -> Any:
+    """A tuple has one entry for each axis, so it must not pass for a list of positions."""
+    return tuple(containers.all_of(key)) if type(key) is LongTuple else key
+
+
 def get_item(value: Any, key: Any) -> Any:
     if type(value) is Choice or type(key) is Choice:
         return branches.choose_all((value, key), get_item)
     kind, outside = python_type(value), current().outside
     if _is_numeric(value):
         return containers.with_plain(
-            key, lambda own: calls.lifted(pure(operator.getitem, value, own)), for_numpy=True
+            _subscript(key), lambda own: calls.lifted(pure(operator.getitem, value, own)), for_numpy=True
         )
     if type(value) in TABLES:
         return tables.get(value, key)
@@ -426,7 +432,7 @@ def set_item(value: Any, key: Any, new: Any) -> None:
     if kind is Choice or type(key) is Choice:
         branches.choose_all((value, key), lambda chosen, index: set_item(chosen, index, new))
     elif _is_numeric(value) or kind is FlatView:
-        containers.with_plain((key, *given), lambda own: pure(op, value, *own), for_numpy=True)
+        containers.with_plain((_subscript(key), *given), lambda own: pure(op, value, *own), for_numpy=True)
     elif method := attributes.python_method(value, f"__{op.__name__}__"):
         method(key, *given)
     elif kind in TABLES:

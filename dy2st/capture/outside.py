@@ -337,7 +337,9 @@ def _owner(source: Source) -> str:
 
 
 def _is_bound(method: Any) -> bool:
-    return method.__self__ is not None and not isinstance(method.__self__, ModuleType | type)
+    """The `__self__` of a function from an extension module may be some record of its own."""
+    owner = method.__self__
+    return owner is not None and not isinstance(owner, ModuleType | type) and hasattr(owner, method.__name__)
 
 
 def _is_plain_tuple(kind: type) -> bool:

@@ -90,9 +90,7 @@ class Capture:
         self.staged_by_choice = False
         self.has_tables = self.has_hash_tables = False
         # The branches and loops that are being traced, outermost first.
-        self.open_states: list[tuple[Hashable, State]] = []
-        # By the id of the hash table of a set: whether it is added to or looped over.
-        self.set_uses: dict[int, str] = {}
+        self.open_states: list[tuple[FrameType, State]] = []
         self.dropped_links = False
         self.unrolled_trips = 0
         # Whether any dict has keys that depend on the data.

@@ -18,6 +18,7 @@ from dy2st.capture.templates import (
     Template,
     Unread,
     Viewed,
+    assemble_contents,
     assemble_long_tuple,
     take_apart,
 )
@@ -122,7 +123,7 @@ def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
 
 
 def _parts_for(template: Node, value: Any) -> Sequence[Any]:
-    if type(value) is Contents and value.kind in (object, dict):
+    if template.assemble is assemble_contents and value.kind in (object, dict):
         fields = dict(zip(value.keys, value.values, strict=True))
         return [fields.get(key.value, ABSENT) for key in template.form[1]]
     if template.assemble is assemble_long_tuple and type(value) is tuple:

@@ -226,10 +226,16 @@ def assemble_contents(form: Any, parts: list[Any]) -> Any:
     return Contents(kind, tuple(key.value for key in keys), tuple(parts))
 
 
+def _assemble_hashed(kind: Any, parts: list[Any]) -> Any:
+    return Contents(kind, tuple(parts), () if kind is set else (None,))
+
+
 def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Any, tuple[Any, ...]] | None:
     kind = type(value)
     if isinstance(value, tuple) and not current().outside.owns(value):
         return _assemble_tuple, kind, tuple(value)
+    if kind is Contents and value.keys and type(value.keys[0]) is HashTable:
+        return _assemble_hashed, value.kind, value.keys
     if kind is Contents:
         return assemble_contents, (value.kind, tuple(map(Known, value.keys))), value.values
     if kind is slice or kind is TracedRange:
@@ -410,12 +416,16 @@ class Meeting:
                 a, b = _with_keys(a, keys), _with_keys(b, keys)
             if a.form == b.form and len(a.parts) == len(b.parts):
                 parts = tuple(map(self.join, a.parts, b.parts))
+                if a.assemble is _assemble_hashed and type(parts[0]) is Either:
+                    refuse("the data decides which keys a dict or set starts from", SIMPLIFY_IT)
                 return replace(a, parts=parts, is_frozen=a.is_frozen or b.is_frozen)
         if _kind_held(a) is list and _kind_held(b) is list:
             first, second = self.repeated(a), self.repeated(b)
             return Repeated(
                 self.items().join(first.item, second.item), self.join(first.length, second.length)
             )
+        if any(type(node) is Node and node.assemble is _assemble_hashed for node in (a, b)):
+            refuse("the data decides both the keys of a dict or set and where it is made", SIMPLIFY_IT)
         if _kind_held(a) is not None:
             refuse("the members of a set depend on the data", "Keep a flag for each one in an array.")
         return None
@@ -456,11 +466,6 @@ def _all_keys(a: Node, b: Node) -> tuple[Known, ...]:
     (kind, first), (_, second) = a.form, b.form
     if kind is object:
         return tuple(dict.fromkeys((*first, *second)))
-    if any(type(key.value) is HashTable for key in (*first, *second)):
-        refuse(
-            "the data decides both the keys of a dict and where it is made",
-            "Make it before the branch or loop.",
-        )
     current().has_gaps = True
     keys, pending = [], list(second)
     for key in first:

@@ -70,11 +70,13 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def _collect(kind: CollectionKind, each: Each) -> Any:
     if kind == "list":
         return tables.comprehension(each)
-    generator = iteration.LazyGenerator(each)
+    generator = iteration.LazyGenerator(Each(iteration.iterate(each.iterable), each.body))
     if kind == "generator":
         return generator
-    # Keys must be known, so a loop of the graph would be of no use unless it filters.
-    items = list(generator) if generator.is_simple else containers.list_of(generator)
+    # Keys that can be constants are worth unrolling for.
+    span = generator.each.iterable.remaining_span()
+    is_fixed = generator.is_simple and (span is None or isinstance(span.length(), int))
+    items = list(generator) if is_fixed else containers.list_of(generator)
     return calls.call(set if kind == "set" else dict, items)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from dy2st.runtime import ops
+from dy2st.runtime.numpy.nests import map_leaves
 from dy2st.runtime.numpy.registry import supported
 from dy2st.runtime.ops import Array, NotTraceable, Wrapper, recorder
 from dy2st.runtime.tracing import Link, Traced, TracedArray, TracedList, TracedNumber, lift
@@ -43,7 +44,9 @@ def as_array(x: Any) -> Array:
         return x
     if type(x) in NUMBERS:
         return np.asarray(x)[()]
-    x = ops.stack_nested(x)
+    x = ops.stack_nested(
+        map_leaves(lambda part: stack_list(part) if isinstance(part, TracedList) else part, x)
+    )
     if isinstance(x, np.ndarray):
         supported(type(x) is np.ndarray and x.dtype.kind in "biufc")
         return lift(x) if recorder.get() else x

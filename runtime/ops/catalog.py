@@ -53,7 +53,10 @@ _BY_SHAPES = {
         trace vecdot vector_norm""",
     "numpy.fft": "fft fftfreq fftshift hfft ifft ifftshift ihfft irfft rfft rfftfreq",
     "numpy.ndarray": "view",
-    "scipy.linalg": "cho_factor cho_solve cholesky det expm inv solve solve_triangular",
+    "scipy.linalg": """
+        block_diag cho_factor cho_solve cholesky det eigh expm inv norm pinv qr solve solve_banded
+        solve_triangular svd toeplitz""",
+    "scipy.spatial.distance": "cdist pdist squareform",
     "scipy.special": """
         assoc_laguerre comb diric factorial h1vp h2vp ivp jvp kvp lambertw log_softmax logsumexp multigammaln
         perm polygamma sinc softmax softplus spherical_in spherical_jn spherical_kn spherical_yn yvp zeta""",

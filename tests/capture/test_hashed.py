@@ -81,6 +81,12 @@ def counts_constants(codes):
     return counter, counter.most_common(1)[0][0], counter.total()
 
 
+def made_on_one_path(codes):
+    if codes[0] > 0:
+        return {code: k for k, code in enumerate(codes[codes > 1])}, {code % 4 for code in codes}
+    return dict(zip(codes, codes[::-1], strict=True)), None
+
+
 def gathers_by_a_list(codes):
     picked = [k for k in range(len(codes)) if codes[k] > 5]
     marks = np.zeros((2, len(codes)), int)
@@ -100,6 +106,7 @@ def gathers_by_a_list(codes):
         nearest_first,
         misses,
         votes,
+        made_on_one_path,
         counts_constants,
         gathers_by_a_list,
     ],
@@ -116,6 +123,10 @@ def has_float_keys(codes):
     return len({code / 2 for code in codes})
 
 
+def subscripts_by_a_tuple(codes):
+    return codes[tuple(k for k in range(2) if codes[k] > 0)]
+
+
 def mixes_kinds(codes):
     seen = {}
     for code in codes:
@@ -123,7 +134,7 @@ def mixes_kinds(codes):
     return len(seen)
 
 
-@pytest.mark.parametrize("fn", [loops_over_a_set, has_float_keys, mixes_kinds])
+@pytest.mark.parametrize("fn", [loops_over_a_set, has_float_keys, mixes_kinds, subscripts_by_a_tuple])
 def test_is_refused(fn):
     with pytest.raises(ConversionError):
         to_static(fn, full_graph=True)(CODES[1])

@@ -47,7 +47,7 @@ def returns_from_finally(x):
 def counts_in_a_dict(x):
     counts = {}
     for value in x:
-        counts[int(value)] = 1
+        counts[float(value)] = 1
     return len(counts)
 
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
+from scipy.spatial import distance
 
 import dy2st
 import dy2st.runtime as rt
@@ -81,6 +83,21 @@ def test_an_empty_list_becomes_an_empty_array():
 def test_scipy_special(name, dtype):
     special, x = getattr(scipy.special, name), np.array([[1, 2.5, -3], [0, 800, -800]]).astype(dtype)
     assert_same(captured(lambda x: special(x))(x), outcome(special, [x]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (scipy.linalg.norm(x), scipy.linalg.norm(x[0]), scipy.linalg.pinv(x)),
+        lambda x: (scipy.linalg.eigh(x @ x.T), scipy.linalg.qr(x), scipy.linalg.svd(x)),
+        lambda x: (scipy.linalg.block_diag(x, x), scipy.linalg.toeplitz(x[0])),
+        lambda x: scipy.linalg.solve_banded((1, 1), x, x[0]),
+        lambda x: (distance.cdist(x, x[:2], "cityblock"), distance.squareform(distance.pdist(x))),
+    ],
+)
+def test_other_functions_of_scipy(function):
+    x = np.random.default_rng(0).random((3, 4))
+    assert_same(captured(function)(x), function(x))
 
 
 def test_a_result_whose_size_depends_on_the_data_needs_one_program():
