@@ -25,6 +25,8 @@ from dy2st.runtime.ops import Primitive
 FUNCTION_COST = 20
 
 DType: TypeAlias = np.dtype[Any]
+# The axes of an array, from the outermost in memory to the innermost.
+Order: TypeAlias = tuple[int, ...]
 # Maps the offset and strides of a leaf to those it has in a view.
 Restride: TypeAlias = Callable[[Size, Sizes], tuple[Size, Sequence[Size]]]
 
@@ -248,6 +250,9 @@ class Array:
         if tuple(shape) == self.shape and list(sources) == list(range(self.ndim)):
             return self
         return self.view(shape, lambda at, strides: (at, [0 if s is None else strides[s] for s in sources]))
+
+    def transposed(self, axes: Sequence[int] | None) -> Array:
+        return self if axes is None else self.arranged([self.shape[axis] for axis in axes], axes)
 
     def repeated(self, shape: Sequence[Size]) -> Array:
         """Broadcast to `shape`. Each of our sizes must be the one there, or be known to be 1."""

@@ -13,6 +13,7 @@ from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native import boundary
 from dy2st.runtime.backends.native.arrays import Array, Position, Uniform
 from dy2st.runtime.backends.native.frame import Frame, MakeError
+from dy2st.runtime.backends.native.layouts import turn_narrow_arrays
 from dy2st.runtime.backends.native.llvm import Condition
 from dy2st.runtime.backends.native.numpy_calls import NumpyCalls
 from dy2st.runtime.backends.native.sizes import Size
@@ -46,6 +47,7 @@ class Lowering(Workspace):
 
     def __init__(self, frame: Frame, program: ir.Program, default_rule: Rule) -> None:
         super().__init__(frame)
+        self.orders = turn_narrow_arrays(program)
         self.usage = Usage(program)
         self.numpy = NumpyCalls(self)
         # The caller's array for each input that the program writes.

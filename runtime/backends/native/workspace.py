@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from dy2st.runtime import ir
-from dy2st.runtime.backends.native.arrays import Array, Buffer, DType, Position, Uniform
+from dy2st.runtime.backends.native.arrays import Array, Buffer, DType, Order, Position, Uniform
 from dy2st.runtime.backends.native.facts import Facts, negate
 from dy2st.runtime.backends.native.frame import Frame, MakeError
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes
@@ -47,6 +47,8 @@ class Workspace:
         self.held: set[Buffer] = set()
         # The buffers that the caller sees, even after an error.
         self.visible: set[Buffer] = set()
+        # The order in memory of the values that are not stored in C order.
+        self.orders: dict[ir.Value, Order] = {}
         self._arrays: dict[ir.Value, Array] = {}
 
     # Values
@@ -133,21 +135,25 @@ class Workspace:
 
     # Memory
 
-    def allocate(self, shape: Sizes, dtype: DType, *, on_heap: bool = False) -> Array:
-        """A new C-ordered array. It lasts while a value holds it, and at least until the op ends."""
+    def allocate(
+        self, shape: Sizes, dtype: DType, *, on_heap: bool = False, order: Order | None = None
+    ) -> Array:
+        """A new array. It lasts while a value holds it, and at least until the op ends."""
         self.require_room(shape, dtype)
-        array = self.memory.allocate(shape, dtype, on_heap=on_heap)
+        axes = order or range(len(shape))
+        array = self.memory.allocate(tuple(shape[axis] for axis in axes), dtype, on_heap=on_heap)
         self.held.update(array.load.buffers)
-        return array
+        return array.arranged(shape, [axes.index(axis) for axis in range(len(shape))])
 
-    def copy(self, array: Array, *, on_heap: bool = False) -> Array:
-        target = self.allocate(array.shape, array.dtype, on_heap=on_heap)
+    def copy(self, array: Array, *, on_heap: bool = False, order: Order | None = None) -> Array:
+        target = self.allocate(array.shape, array.dtype, on_heap=on_heap, order=order)
         self.assign(target, array)
         return target
 
     def stored(self, value: ir.Value) -> Array:
         """The value as a strided view of memory. Ask for this before taking `array(value)`."""
-        return self.array(value) if self.array(value).is_stored else self._materialize(value)
+        array = self.array(value)
+        return array if array.is_stored else self._materialize(value, order=self.orders.get(value))
 
     def contiguous(self, value: ir.Value) -> Array:
         return self.array(value) if self.array(value).is_contiguous else self._materialize(value)
@@ -163,19 +169,19 @@ class Workspace:
             self.bind(value, array)
         return array
 
-    def _materialize(self, value: ir.Value, *, on_heap: bool = False) -> Array:
+    def _materialize(self, value: ir.Value, *, on_heap: bool = False, order: Order | None = None) -> Array:
         """Store a value, if possible over an operand that nothing else needs."""
         array = self.array(value)
         for load in array.node.loads if value in self.local else ():
             target = Array(array.shape, load)
-            buffer = target.own_buffer
+            buffer = target.transposed(order).own_buffer
             if buffer is None or len(buffer.users) > 1 or load.dtype != array.dtype:
                 continue
             is_read_once = all(other == load or buffer not in other.buffers for other in array.node.loads)
             if is_read_once and not (on_heap and buffer.slot is None):
                 self.assign(target, array)
                 return self._rebound(value, target)
-        return self._rebound(value, self.copy(array, on_heap=on_heap))
+        return self._rebound(value, self.copy(array, on_heap=on_heap, order=order))
 
     def claim(self, value: ir.Value, *, on_heap: bool = False, sparing: Collection[ir.Value] = ()) -> Array:
         """The value in a buffer that may be overwritten. Only values in `sparing` still read that."""
@@ -199,9 +205,9 @@ class Workspace:
             if not array.shape:
                 self.evaluated(user)
             elif array.is_stored or len(buffer.users) == 1:
-                self.bind(user, self.copy(array))
+                self.bind(user, self.copy(array, order=self.orders.get(user)))
             else:
-                self._materialize(user)
+                self._materialize(user, order=self.orders.get(user))
 
     # Work
 

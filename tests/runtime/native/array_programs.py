@@ -13,6 +13,7 @@ from dy2st.runtime.ir import INDEX, ArrayType, Program, constant
 
 SMALL_SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 8, 13, 16, 33, 70]
 LARGE_SIZES = [1, 2, 3, 64, 100, 257, 1000, 4099, 70001]
+NARROW_SHAPES = [(33, 2), (70, 3), (100, 8), (41, 13), (9, 20, 3), (37, 2, 4), (3001, 5), (40000, 3)]
 DTYPES = [np.dtype(code) for code in "ddffqqibB?D"]
 MOST_ELEMENTS = 600_000
 LIMIT = 3
@@ -21,12 +22,12 @@ LIMIT = 3
 class Generator:
     """Runs each op with NumPy as it goes, so that it knows the true shapes behind the unknown sizes."""
 
-    def __init__(self, seed, *, large=False):
+    def __init__(self, seed, *, large=False, narrow=False):
         self.rng, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.program, self.inputs, self.contents, self.pool = Program(), [], {}, []
         self.hides_sizes = self.rng.random() < 0.4
         self.dtype = self.rng.choice(DTYPES)
-        shape = [MOST_ELEMENTS + 1]
+        shape = self.rng.choice(NARROW_SHAPES) if narrow else [MOST_ELEMENTS + 1]
         while not (20_000 if large else 0) <= math.prod(shape) <= MOST_ELEMENTS:
             shape = self.rng.choices(LARGE_SIZES if large else SMALL_SIZES, k=self.rng.randint(1, 3))
         self.pool += [self.input(self.data(shape)), self.input(self.data(shape))]

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from dy2st.runtime.backends.native import compile_native
+from dy2st.runtime.backends.native import compile_native, layouts
 from dy2st.runtime.backends.native.llvm import host_target
 from dy2st.runtime.ir import verify
 from tests.runtime.native.array_programs import Generator
 from tests.runtime.passes.test_random_programs import check_compiled
 
 
-def check_arrays(seed, *, large=False):
-    case = Generator(seed, large=large)
+def check_arrays(seed, **kinds):
+    case = Generator(seed, **kinds)
     verify(case.program)
     inputs = [given.copy() for given in case.inputs]
     outputs = compile_native(case.program).run(*inputs)
@@ -33,6 +33,12 @@ def test_small_arrays():
 def test_arrays_large_enough_for_tiles_and_threads():
     for seed in range(12):
         check_arrays(seed, large=True)
+
+
+def test_narrow_arrays_that_are_all_turned(monkeypatch):
+    monkeypatch.setattr(layouts._Weigher, "pays", lambda self, value: True)
+    for seed in range(30):
+        check_arrays(seed, narrow=True)
 
 
 @pytest.mark.parametrize("cpu", ["sse2", "avx2"])

@@ -67,7 +67,9 @@ def _real(
     has_dot_form = n == 1 or (right.row_stride == 1 and right.column_stride != 1)
     has_few_rows = m == 1 or (at_most(m, ROWS_AT_ONCE) and left.column_stride == 1)
     # Long dot products waste no lanes and need no copy, whatever the number of rows.
-    is_deep = isinstance(k, int) and k >= 16 * b.lanes(element) and left.column_stride == 1
+    is_small = at_most(m, _MOST_DOTTED_ROWS) and at_most(n, _MOST_DOTTED_ROWS)
+    is_long = k >= (4 if is_small else 16) * b.lanes(element) if isinstance(k, int) else is_small
+    is_deep = is_long and left.column_stride == 1
     deepest_unrolled = _TINY - 1 if has_dot_form and m == 1 else _TINY
 
     def write_gemm() -> None:
@@ -88,7 +90,7 @@ def _real(
                     dot_products(b, element, m, n, k, left, right, out)
             with b.else_():
                 write_gemm()
-    elif has_dot_form and is_deep and at_most(m, _MOST_DOTTED_ROWS) and m % b.lanes(element):
+    elif has_dot_form and is_deep and at_most(m, _MOST_DOTTED_ROWS) and (m % b.lanes(element) or is_small):
         dot_products(b, element, m, n, k, left, right, out)
     elif has_dot_form and _is_cheaper_transposed(b, element, m, n, k):
         gemm(b, element, n, m, k, lambda _: Operands(right.T, left.T, out.T))

@@ -1,9 +1,9 @@
 """The thread pool itself, in generated code over POSIX threads.
 
 One job runs at a time. Each thread gets a run of its tasks as a share, so it tends to see the same data
-again, and every other job goes through the shares backwards, to start on what is still in cache. A thread that
-has finished takes from the far end of other shares, so a worker that is slow to wake delays nothing.
-A caller that finds the pool in use runs its tasks alone.
+again, and every other job goes through the shares backwards, to start on what is still in cache. A
+thread that has finished takes from the far end of other shares, so a worker that is slow to wake delays
+nothing. A caller that finds the pool in use runs its tasks alone.
 """
 
 from __future__ import annotations

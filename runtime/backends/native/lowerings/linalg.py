@@ -43,7 +43,8 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
     m, n = left.shape[-2], right.shape[-1]
     if numpy_is_faster(dtype, *(size if isinstance(size, int) else None for size in (m, n, k))):
         return None
-    out = cx.allocate((*batch, m, n), dtype)
+    order = cx.orders.get(op.result) if len(own_shape) == 2 and not batch else None
+    out = cx.allocate((*batch, m, n), dtype, order=order)
     left, right = (stretched(cx, array, batch + array.shape[-2:]) for array in (left, right))
 
     shape = batch + own_shape
@@ -64,4 +65,4 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
         each_matrix(cx, [left, right, out], work // 8 + 8, multiply, share=work < _LARGE_PRODUCT)
 
     cx.run_kernel(out.size * k, write)
-    return out.with_contiguous_shape(shape)
+    return out if order else out.with_contiguous_shape(shape)

@@ -48,12 +48,13 @@ def lower_copy(cx: Lowering, op: ir.Op) -> Array:
     array = cx.array(op.operands[0])
     if op.primitive is ops.copy and not array.node.loads:
         require_memory(cx, array.shape, array.dtype)
-    return array
+    order = None if op.operands[0] in cx.orders else cx.orders.get(op.result)
+    is_in_order = order is None or (array.is_stored and array.load.strides[order[-1]] == 1)
+    return array if is_in_order else cx.copy(array, order=order)
 
 
 def transposed(cx: Lowering, op: ir.Op, array: Array) -> Array:
-    axes = op.attrs["axes"]
-    return array.arranged([array.shape[axis] for axis in axes], axes)
+    return array.transposed(op.attrs["axes"])
 
 
 @lowers(ops.transpose)
@@ -128,7 +129,7 @@ def lower_concatenate(cx: Lowering, op: ir.Op) -> Array:
     ]
     cx.require_as_kernel(all_of(matches), op)
     shape[axis] = sum(columns[axis])
-    result = cx.allocate(tuple(shape), parts[0].dtype)
+    result = cx.allocate(tuple(shape), parts[0].dtype, order=cx.orders.get(op.result))
     start: Size = 0
     for part in parts:
         place = result.section(axis, start, part.shape[axis])

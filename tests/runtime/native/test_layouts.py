@@ -1,0 +1,68 @@
+"""Narrow arrays give NumPy's answers whichever way they are stored."""
+
+import numpy as np
+import pytest
+
+from dy2st import InputSpec, to_static
+from dy2st.runtime.backends.native import layouts
+
+
+def attract(x, steps):
+    velocity = np.zeros_like(x)
+    for _ in range(steps):
+        gaps = x[None] - x[:, None]
+        velocity = velocity + (gaps / (1 + (gaps**2).sum(axis=2, keepdims=True))).mean(axis=1)
+        x = x + 0.1 * velocity
+    return x, velocity
+
+
+def swap_and_branch(x, steps):
+    y = x * 2
+    for step in range(steps):
+        if (x.max(axis=1) > y.min(axis=1)).sum() % 2 == step % 2:
+            x, y = y - y.mean(axis=0), x
+        elif x[step, 0] > 0:
+            y = np.stack([y[:, 1], y[:, 2], x[:, 0]], axis=1)
+    return x, y, y.reshape(-1)[::2]
+
+
+def regress(x, steps):
+    weights, kept = np.eye(3), []
+    for _ in range(steps):
+        scores = np.exp(x @ weights / 8)
+        scores /= scores.sum(axis=1, keepdims=True)
+        weights = weights - x.T @ scores / len(x)
+        kept.append(scores.argmax(axis=1))
+    return weights, sum(kept, np.zeros(len(x), int))
+
+
+def read_then_overwrite(x, steps):
+    total = np.zeros_like(x)
+    for step in range(steps):
+        total = total + x / np.abs(x).sum(axis=1, keepdims=True)
+        x[step] = total[-1 - step]
+    return total
+
+
+def shrink(x, steps):
+    for _ in range(steps):
+        x = x - x.mean(axis=1, keepdims=True) * x.std(axis=0)
+        x = x[x[:, 0] < x[:, 0].max()][1:]
+    return x
+
+
+@pytest.mark.parametrize("rows", [37, None])
+@pytest.mark.parametrize("always", [False, True])
+@pytest.mark.parametrize("function", [attract, swap_and_branch, regress, read_then_overwrite, shrink])
+def test_loops_over_narrow_arrays(function, always, rows, monkeypatch, tmp_path):
+    monkeypatch.setenv("DY2ST_CACHE_DIR", str(tmp_path))
+    if always:
+        monkeypatch.setattr(layouts._Weigher, "pays", lambda self, value: True)
+    spec = [InputSpec((rows, 3), "float64"), InputSpec((), "int64")]
+    static = to_static(function, input_spec=spec, backend="native", full_graph=True)
+    for steps in (0, 1, 6):
+        ours, theirs = (np.random.default_rng(steps).normal(size=(37, 3)) for _ in range(2))
+        found, expected = static(ours, np.array(steps)), function(theirs, np.array(steps))
+        pairs = zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
+        for given, wanted in [*pairs, (ours, theirs)]:
+            np.testing.assert_allclose(given, wanted, rtol=1e-9, atol=1e-12, strict=True)
