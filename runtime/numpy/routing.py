@@ -14,6 +14,8 @@ from dy2st.runtime import ops
 from dy2st.runtime.autograd.errors import GradientError
 from dy2st.runtime.ir import ArrayType
 from dy2st.runtime.numpy import composites
+from dy2st.runtime.numpy.composites.views import is_c_contiguous
+from dy2st.runtime.numpy.layouts import doubting_layout, laid_out, with_known_layout
 from dy2st.runtime.numpy.longtail import aliased_like, display_name, may_overwrite, record_call
 from dy2st.runtime.numpy.nests import leaves, map_leaves
 from dy2st.runtime.numpy.registry import COMPOSITES, Composite, Unsupported, positional_names, supported
@@ -25,14 +27,13 @@ from dy2st.runtime.numpy.values import (
     expect_sizes,
     raw,
     scalar_if_0d,
-    with_unknown_layout,
     write,
 )
 from dy2st.runtime.ops import NotTraceable, Wrapper, recorder
 from dy2st.runtime.ops.catalog import name_of, writes_first_argument
-from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, TracedList, lift
+from dy2st.runtime.tracing import AliasHazard, Traced, TracedArray, TracedList, current_scope, lift
 from dy2st.runtime.tracing.array import without_tensors
-from dy2st.runtime.tracing.layout import gives_c_order
+from dy2st.runtime.tracing.number import check_range
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -130,7 +131,9 @@ def apply(function: Any, args: Args, kwargs: Kwargs) -> Any:
         except Exception:
             pass  # The real function raises again if the call is wrong.
         else:
-            return result if isinstance(result, Wrapper) else _finish(result, composite, args, kwargs)
+            return (
+                result if isinstance(result, Wrapper) else _finish(result, function, composite, args, kwargs)
+            )
     return _run_eagerly(function, args, kwargs)
 
 
@@ -140,36 +143,39 @@ def _record(function: Any, composite: Composite | None, args: Args, kwargs: Kwar
     direct, on_constants = composite is not None and composite.direct, None
     if not direct and _runs_at_once(function, args, kwargs):
         on_constants = _run_on_constants(function, args, kwargs)
-        if composite is None or not _is_large(on_constants):
+        if not _hides_float_error(function, args, kwargs) and (
+            composite is None or not _is_large(on_constants)
+        ):
             return on_constants
     failure = None
     if composite is not None:
         try:
-            return _finish(composite.function(*args, **kwargs), composite, args, kwargs)
+            return _finish(composite.function(*args, **kwargs), function, composite, args, kwargs)
         except (AliasHazard, GradientError):
             raise
         except Exception as error:
             failure = error
-    if on_constants is not None:
+    if on_constants is not None and not _hides_float_error(function, args, kwargs):
         return on_constants
     if function in composites.CREATORS and _runs_at_once(function, args, kwargs):
         return _run_on_constants(function, args, kwargs)
-    result = _with_layout(record_call(function, args, kwargs, failure), args, kwargs)
-    return _as_tensors(result, _first_tensor(args, kwargs))
+    result = doubting_layout(record_call(function, args, kwargs, failure), (args, kwargs))
+    return _as_tensors(with_known_layout(result, function, (args, kwargs)), _first_tensor(args, kwargs))
+
+
+def _hides_float_error(function: Any, args: Args, kwargs: Kwargs) -> bool:
+    """Whether running the call on its constants would lose a warning that the recording must keep."""
+    if not current_scope().recording.keeps_float_errors:
+        return False
+    try:
+        run_for_real(np.errstate(all="raise", under="ignore")(function), *stand_ins((args, kwargs))[0])
+    except FloatingPointError:
+        return True
+    return False
 
 
 def _is_large(result: Any) -> bool:
     return any(isinstance(x, TracedArray) and x.size > _LARGEST_CONSTANT for x in leaves(result))
-
-
-def _with_layout(result: Any, args: Args, kwargs: Kwargs) -> Any:
-    """A new array tends to follow the layout of the arguments that it was made from."""
-    given = [x for x in map(raw, leaves((args, kwargs))) if isinstance(x, TracedArray)]
-    if not all(map(gives_c_order, given)):
-        for x in map(raw, leaves(result)):
-            if isinstance(x, TracedArray) and not any(x.storage is other.storage for other in given):
-                with_unknown_layout(x)
-    return result
 
 
 def _all_operands(args: Args, count: int) -> bool:
@@ -221,7 +227,10 @@ def _compute_into(function: Any, args: Args, kwargs: Kwargs, out: Any) -> Any:
         if type(function) is np.ufunc:
             return composites.ufunc_into(function, args, kwargs, out)
         result = apply(function, args, kwargs)
+        supported(function is not np.dot or is_c_contiguous(out))
         supported(result.dtype == out.dtype and not getattr(out, "is_scalar", False))
+        if function.__name__.startswith(("cum", "nancum", "accumulate")):
+            _leave_odd_sizes_to_numpy(result, out)
         expect_sizes(result.shape, out.shape, "the output has the wrong shape")
         write(out, result)
         return out
@@ -242,6 +251,14 @@ def _compute_into(function: Any, args: Args, kwargs: Kwargs, out: Any) -> Any:
     raise NotTraceable(f"`{name}` is not captured with this `out` argument") from failure
 
 
+def _leave_odd_sizes_to_numpy(result: Any, out: Any) -> None:
+    """NumPy's running totals take some `out` arrays of the wrong shape, where a size is 0 or 1."""
+    for own, given in zip(result.shape, out.shape, strict=True):
+        is_usual = (own == given) | ((own > 1) & (given > 1))
+        if isinstance(is_usual, Traced):
+            check_range(is_usual, "`out` has the wrong shape, and NumPy may or may not take it")
+
+
 def _runs_at_once(function: Any, args: Args, kwargs: Kwargs) -> bool:
     known = all(not isinstance(x, Wrapper) and is_constant(x) for x in leaves((args, kwargs)))
     return known and not may_overwrite(function, args, kwargs)
@@ -259,7 +276,7 @@ def _run_on_constants(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
     given, pairs = stand_ins((args, kwargs))
     example = run_for_real(function, *given)
-    return _with_layout(aliased_like(map_leaves(lifted, example), example, pairs), args, kwargs)
+    return doubting_layout(aliased_like(map_leaves(lifted, example), example, pairs), (args, kwargs))
 
 
 def _first_tensor(args: Args, kwargs: Kwargs) -> Any:
@@ -279,17 +296,16 @@ def _as_tensors(result: Any, tensor: Any) -> Any:
     return result if tensor is None else map_leaves(as_tensor, result)
 
 
-def _finish(result: Any, composite: Composite, args: Args, kwargs: Kwargs) -> Any:
+def _finish(result: Any, function: Any, composite: Composite, args: Args, kwargs: Kwargs) -> Any:
     def finished(x: Any) -> Any:
-        inner = raw(x)
-        if isinstance(inner, TracedArray) and any(step.name == "transpose" for step in inner.path):
-            x = with_unknown_layout(ops.copy(x))
         if not hasattr(x, "dtype") or x.ndim or getattr(x, "python_type", None) in NUMBERS:
             return x
         return as_ndarray(x) if composite.keeps_0d else scalar_if_0d(x)
 
-    if not composite.direct:
-        result = _with_layout(map_leaves(finished, result), args, kwargs)
+    if composite.direct:
+        result = with_known_layout(result, function, (args, kwargs))
+    else:
+        result = laid_out(map_leaves(finished, result), function, (args, kwargs))
     return _as_tensors(result, _first_tensor(args, kwargs))
 
 
