@@ -8,6 +8,12 @@ from dy2st.capture.errors import ConversionError, FallbackWarning
 from dy2st.capture.specs import InputSpec
 from dy2st.capture.static_function import StaticFunction
 from dy2st.capture.switch import enable_to_static, enable_to_static_guard, not_to_static
+from dy2st.runtime.collector import fewer_collections as _fewer_collections
+
+# Every first call needs these, even when the disk cache has its code. The compiler itself loads on a miss.
+with _fewer_collections():
+    importlib.import_module("dy2st.capture.attempts")
+    importlib.import_module("dy2st.capture.building")
 
 if TYPE_CHECKING:
     from dy2st import testing

@@ -8,7 +8,6 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -26,6 +25,7 @@ from dy2st.capture.tracer import Tracer
 from dy2st.capture.variation import Variation
 from dy2st.runtime.inference import inference
 from dy2st.runtime.ir import Position
+from dy2st.runtime.records import dataclass, replace
 
 Made = TypeVar("Made")
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from dy2st.runtime.records import dataclass
 
 if TYPE_CHECKING:
     from dy2st.capture.errors import Reason

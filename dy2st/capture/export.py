@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import linecache
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,6 +18,7 @@ from dy2st.runtime import ops
 from dy2st.runtime.autograd.mode import enable_grad
 from dy2st.runtime.io.nests import Either, Nest, Slot, leaves, map_leaves
 from dy2st.runtime.ir import ListType, Position, Program, Value, constant
+from dy2st.runtime.records import dataclass
 from dy2st.runtime.tensor import Tensor
 from dy2st.runtime.tracing import LoopScope, TracedArray, TracedNumber, current_scope, emit_if, value_of
 

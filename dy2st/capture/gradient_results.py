@@ -191,9 +191,6 @@ class TensorResults:
 
     def compile(self, backend: str, arrays: str) -> tuple[Executable, str]:
         """The compiled program, and the statement that runs it on `arrays` and sets `out`."""
-        from dy2st.runtime.autograd.compiled import CompiledGradient
-        from dy2st.runtime.autograd.splitting import Problem
-
         program = self.capture.recording.program
         keys = [program.outputs.index(value) for value in self.wanted]
         lists = [k for k, value in enumerate(program.outputs) if self.has_items and is_list(value)]
@@ -202,6 +199,9 @@ class TensorResults:
             executable = compile_program(program, backend)
             running = f"{self.constant(executable.run)}({arrays})"
             return executable, f"out, nodes = {running}, {{}}" if self.has_items else f"out = {running}"
+
+        from dy2st.runtime.autograd.compiled import CompiledGradient
+        from dy2st.runtime.autograd.splitting import Problem
 
         outputs = list(dict.fromkeys(keys + lists))
         self._refuse_lost_gradients([program.outputs[position] for position in outputs])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from types import CellType
 from typing import Any
 
@@ -23,6 +22,7 @@ from dy2st.runtime.autograd.reverse import Watcher
 from dy2st.runtime.autograd.session import Session, added, gradient_tensor, recorded_ops
 from dy2st.runtime.autograd.tape import Hook, HookHandle, Leaf
 from dy2st.runtime.ir import Value
+from dy2st.runtime.records import dataclass, field
 from dy2st.runtime.tensor import Tensor
 from dy2st.runtime.tracing import Scope, TracedArray, TracedNumber, current_scope, value_of, wrap
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from dy2st.capture.guards import Source
 from dy2st.capture.session import Capture, end, refuse
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, Shape, Value
+from dy2st.runtime.records import dataclass
 from dy2st.runtime.tracing import Storage, TracedArray, TracedNumber, TracedScalar
 from dy2st.runtime.tracing.number import DTYPES
 

@@ -11,7 +11,6 @@ import inspect
 import math
 import operator
 from collections.abc import Callable
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -39,6 +38,8 @@ def _without_accelerator(module: ModuleType) -> dict[str, Any]:
         "__builtins__": {**vars(builtins), "__import__": refusing_import},
     }
     filename = str(module.__file__)
+    from pathlib import Path
+
     exec(compile(Path(filename).read_bytes(), filename, "exec"), namespace)
     return namespace
 

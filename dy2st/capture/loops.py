@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from dy2st.jst import UndefinedVar, Variables
 from dy2st.jst.graph_path import Thunk
 from dy2st.runtime import ops
 from dy2st.runtime.ir import INDEX, Block, Op, Value, constant
+from dy2st.runtime.records import dataclass, field
 from dy2st.runtime.tracing import AliasHazard, LoopScope, Scope, TracedNumber, current_scope, value_of
 
 # A loop of fewer trips is always unrolled. One of up to FEW_TRIPS is, if that makes a better graph.

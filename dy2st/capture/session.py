@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Hashable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -14,6 +13,7 @@ import numpy as np
 from dy2st.capture.errors import ConversionError, Reason, Refusal, Restart
 from dy2st.capture.guards import Guards, Source
 from dy2st.runtime.ir import Op, Position, Value, constant
+from dy2st.runtime.records import dataclass, field
 from dy2st.runtime.tracing import Link, Recording, Scope, Storage, TracedArray
 from dy2st.transpiler import is_converted
 

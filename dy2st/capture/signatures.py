@@ -1,12 +1,12 @@
 """The structure of a call with its arrays left out, so that the function can be saved later."""
 
 from collections import OrderedDict
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dy2st.runtime.ir import ArrayType, Shape
+from dy2st.runtime.records import dataclass
 from dy2st.runtime.tensor import Tensor
 
 _PLAIN = (type(None), bool, int, float, complex, str)

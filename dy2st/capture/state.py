@@ -10,13 +10,13 @@ import contextlib
 import functools
 import gc
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from types import BuiltinMethodType, CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any
 
 from dy2st.capture.session import current
 from dy2st.capture.values import ABSENT, CONTAINERS, KEPT, MAPPINGS, SEQUENCES, Choice, Symbolic
 from dy2st.jst import Variables
+from dy2st.runtime.records import dataclass
 
 DICT_VIEWS: tuple[type, ...] = tuple(
     type(getattr(kind(), view)()) for kind in MAPPINGS for view in ("keys", "values", "items")

@@ -23,6 +23,7 @@ from dy2st.capture.specs import as_specs, check_arguments
 from dy2st.capture.static_method import StaticMethod
 from dy2st.capture.switch import OWN, setting, use_backend
 from dy2st.runtime import ops
+from dy2st.runtime.collector import fewer_collections
 from dy2st.runtime.inference import inference
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class StaticFunction(Generic[P, R]):
                     if entry.reason is None and self._suits(entry):
                         self._enter = entry.enter
                     return result
-            with self._lock:
+            with self._lock, fewer_collections():
                 # Another thread may have captured this call while we waited.
                 if set(self.program_cache.entries).issubset(entries):
                     outcome = self._capture(args, kwargs)
@@ -243,7 +244,7 @@ class StaticFunction(Generic[P, R]):
 
     def entry_for(self, *args: Any, **kwargs: Any) -> CacheEntry:
         """The entry that would serve this call, captured now if need be. Nothing runs."""
-        with self._lock, use_backend(setting.get().backend or OWN):
+        with self._lock, fewer_collections(), use_backend(setting.get().backend or OWN):
             for entry in self.program_cache.entries:
                 if self._suits(entry) and entry.failed_guard(args, kwargs) is None:
                     return entry

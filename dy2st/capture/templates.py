@@ -7,7 +7,6 @@ template then takes each value apart into IR values (`slots.flatten`) and puts t
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from types import MethodType
 from typing import Any
@@ -38,6 +37,7 @@ from dy2st.jst import NO_VALUE, UndefinedVar
 from dy2st.runtime import ops
 from dy2st.runtime.ir import INDEX, ArrayType, ListType, Type, Value
 from dy2st.runtime.ir import join as join_types
+from dy2st.runtime.records import dataclass, field, replace
 from dy2st.runtime.tracing import Scope, Storage, TracedArray, TracedNumber, TracedScalar
 from dy2st.runtime.tracing.layout import is_contiguous
 from dy2st.runtime.tracing.number import DTYPES

@@ -5,13 +5,13 @@ from __future__ import annotations
 import collections
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import BuiltinFunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dy2st.runtime.ir import Value
+from dy2st.runtime.records import dataclass
 from dy2st.runtime.tracing import Storage, Traced, TracedArray, TracedNumber
 
 if TYPE_CHECKING:

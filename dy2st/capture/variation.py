@@ -1,9 +1,10 @@
 """Which numbers and sizes are constants of a program, and which are its inputs."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 
 import numpy as np
+
+from dy2st.runtime.records import dataclass, field
 
 # How many different values make a number or a size an input. Sizes, and int arguments, which often
 # are sizes, wait longer: code is faster when they are constant.

@@ -10,10 +10,9 @@ from inspect import CO_OPTIMIZED
 from types import CodeType
 from typing import Any
 
+from dy2st.transpiler.marks import CONVERTED
 from dy2st.transpiler.pipeline import Function
 
-# Marks converted code from within, so that no registry has to follow copies and pickles of it.
-CONVERTED = ("dy2st", "converted")
 _HIDDEN_NAME = "<function>"  # no identifier, so that the factory binds no name that the function reads
 
 

@@ -4,10 +4,9 @@ Both analyses follow the structure of the code, with no fixpoint, so their cost 
 Sets of variables are ints, made of `Variable.bit`.
 """
 
-from dataclasses import dataclass, field
-
 import gast
 
+from dy2st.runtime.records import dataclass, field
 from dy2st.transpiler.jumps import until_test
 from dy2st.transpiler.scopes import Kind, Scope, Variable, variable_of
 from dy2st.transpiler.tree import LOOPS, TRIES, Node, children, parameters, substatements

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from dy2st.transpiler.conversion import surroundings_of
 from dy2st.transpiler.limits import transpiling
 from dy2st.transpiler.pipeline import passes_with, rewrite, with_signature_of
 from dy2st.transpiler.source import find_source, first_line
+from dy2st.transpiler.translation import surroundings_of
 
 
 def rewritten_source(fn: FunctionType, hooks: bool = False) -> str:

@@ -4,9 +4,9 @@ import ast
 import copy
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from dy2st.runtime.records import dataclass
 from dy2st.transpiler.errors import IS_ASYNC, SourceError
 from dy2st.transpiler.passes.base import Pass, unused_name
 from dy2st.transpiler.pipeline import Surroundings, rewrite, with_signature_of

@@ -3,10 +3,10 @@
 import ast
 import copy
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 
 import gast
 
+from dy2st.runtime.records import dataclass
 from dy2st.transpiler.limits import check_size
 from dy2st.transpiler.passes.base import Context, Pass
 from dy2st.transpiler.passes.bindings import SimplifyBindings

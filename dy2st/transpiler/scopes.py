@@ -6,11 +6,11 @@ Passes move code between functions afterwards, so they ask the node and never lo
 from __future__ import annotations
 
 from collections.abc import Container
-from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import gast
 
+from dy2st.runtime.records import dataclass, field
 from dy2st.transpiler.errors import SourceError
 from dy2st.transpiler.tree import Node, children, parameters
 

@@ -9,9 +9,9 @@ import linecache
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from types import CodeType, FunctionType
 
+from dy2st.runtime.records import dataclass
 from dy2st.transpiler import shipping
 from dy2st.transpiler.compiling import compile_enclosed, enclose, renamed
 from dy2st.transpiler.errors import IS_ASYNC, SourceError

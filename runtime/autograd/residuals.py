@@ -6,7 +6,6 @@ Inside a loop a value is saved on a list. One flat list serves all trips of all 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
 
 from dy2st.runtime import ops
 from dy2st.runtime.autograd.building import (
@@ -23,6 +22,7 @@ from dy2st.runtime.autograd.building import (
     resolved,
 )
 from dy2st.runtime.ir import Block, ListType, Op, Value, substitute
+from dy2st.runtime.records import dataclass
 
 MEASURES = (ops.dim, ops.list_length)
 # Reading a part is cheap, but recomputing it needs the whole.

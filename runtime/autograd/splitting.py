@@ -1,7 +1,6 @@
 """From one program, make a forward program that also gives residuals, and a backward one that takes them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from dy2st.runtime import ops
 from dy2st.runtime.autograd import cotangents, errors
@@ -28,6 +27,7 @@ from dy2st.runtime.autograd.residuals import measure_early, plan, restore
 from dy2st.runtime.autograd.reverse import Reverse, Watcher
 from dy2st.runtime.ir import BOOL, ArrayType, Block, Program, Value, substitute
 from dy2st.runtime.passes import outside_states, simplify
+from dy2st.runtime.records import dataclass, field
 
 
 @dataclass

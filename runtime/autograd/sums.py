@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from dy2st.runtime import ops
 from dy2st.runtime.autograd import cotangents
@@ -11,6 +10,7 @@ from dy2st.runtime.autograd.building import either, emit
 from dy2st.runtime.autograd.cotangents import Cotangent
 from dy2st.runtime.ir import Value
 from dy2st.runtime.ops import Path, Step
+from dy2st.runtime.records import dataclass, field
 
 
 @dataclass

@@ -4,6 +4,7 @@ import functools
 import warnings
 
 from dy2st.runtime.backends.executable import BackendUnavailable, Executable
+from dy2st.runtime.collector import fewer_collections
 from dy2st.runtime.ir import Program
 
 __all__ = ["BACKENDS", "BackendUnavailable", "Executable", "check_backend", "compile_program", "simplified"]
@@ -30,18 +31,18 @@ def simplified(program: Program) -> Program:
 def compile_program(program: Program, backend: str = "native") -> Executable:
     """Simplify a copy of `program` and compile that. The compilers are imported on first use."""
     check_backend(backend)
-    program = simplified(program)
     if backend == "native":
         from dy2st.runtime.backends.native import compile_native
 
         try:
-            return compile_native(program)
+            with fewer_collections():
+                return compile_native(program, simplify=True)
         except BackendUnavailable as reason:
             _announce_fallback(str(reason))
 
     from dy2st.runtime.backends.numpy import compile_numpy
 
-    return compile_numpy(program)
+    return compile_numpy(simplified(program))
 
 
 @functools.cache

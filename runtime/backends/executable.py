@@ -1,10 +1,10 @@
 """What every back end gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from dy2st.runtime.ir import Op, Program
+from dy2st.runtime.records import dataclass
 
 
 class BackendUnavailable(RuntimeError):
@@ -33,3 +33,16 @@ class Executable:
     numpy_ops: Sequence[Op]
     # The generated code: Python or LLVM text.
     source: str
+
+
+class RecalledExecutable(Executable):
+    """Has only its `run`, from the disk cache. The other fields are worked out if somebody reads them."""
+
+    def __init__(self, run: Callable[..., Any], describe: Callable[[], Executable]) -> None:
+        self.run, self._describe = run, describe
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Executable.__annotations__:
+            raise AttributeError(f"'Executable' object has no attribute {name!r}")
+        vars(self).update(vars(self._describe()))
+        return vars(self)[name]

@@ -21,3 +21,6 @@ from dy2st.runtime.ops.reductions import *
 from dy2st.runtime.ops.shapes import *
 from dy2st.runtime.ops.sorting import *
 from dy2st.runtime.ops.subscripts import *
+
+# Users may add to PRIMITIVES.
+BUILT_IN = frozenset(PRIMITIVES.values())  # noqa: F405

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dy2st.runtime.ir import ArrayType, ListType, Op, Shape, Type
+from dy2st.runtime.records import dataclass
 
 # An ndarray, a NumPy or Python scalar, a traced value or a Tensor. Ops treat them all alike.
 Array = Any

@@ -4,7 +4,6 @@
 A hole says what the function gets: an "array", a NumPy "scalar" or a Python "number".
 """
 
-import json
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -66,6 +65,8 @@ def write_template(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, li
         operands.append(x)
         return {_hole_for(x): len(operands) - 1}
 
+    import json
+
     encoded = [[encode(x) for x in args], {key: encode(x) for key, x in kwargs.items()}]
     return json.dumps(encoded), operands
 
@@ -88,6 +89,8 @@ def _filler(node: Any, count: int) -> _Filler:
 @lru_cache(maxsize=4096)
 def read_template(text: str, count: int) -> Callable[[Sequence[Array]], Arguments]:
     """A function from `count` real operands to the arguments."""
+    import json
+
     args, kwargs = json.loads(text)
     positional = [_filler(node, count) for node in args]
     named = [(key, _filler(node, count)) for key, node in dict(kwargs).items()]

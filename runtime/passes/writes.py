@@ -9,11 +9,11 @@ they are defined. The caller's arrays cannot move, so for them it is always the 
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from dy2st.runtime import ops
 from dy2st.runtime.ir import ArrayType, Block, ListType, Op, Position, Program, Value
 from dy2st.runtime.passes.liveness import Liveness
+from dy2st.runtime.records import dataclass
 
 
 def plan_writes(program: Program) -> None:

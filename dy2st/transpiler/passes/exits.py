@@ -4,10 +4,9 @@ A jump stays as it is where a flag could not stand for it: in a loop that yields
 and throughout a function that jumps out of a `finally` block, which discards the exception in flight.
 """
 
-from dataclasses import dataclass, replace
-
 import gast
 
+from dy2st.runtime.records import dataclass, replace
 from dy2st.transpiler.jumps import Jump, Jumps, is_true
 from dy2st.transpiler.passes.base import Context, StatementPass
 from dy2st.transpiler.scopes import Scope, Variable

@@ -2,21 +2,54 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-if TYPE_CHECKING:
-    from dy2st.runtime.backends.executable import Executable
-    from dy2st.runtime.ir import Program
+from dy2st.runtime.backends import simplified
+from dy2st.runtime.backends.executable import BackendUnavailable, Executable, RecalledExecutable
+from dy2st.runtime.backends.native.compiled import CacheSlot
+from dy2st.runtime.backends.native.loader.interpreter import require_known_interpreter
+from dy2st.runtime.ir import Program
 
 __all__ = ["compile_native"]
 
 
-def compile_native(program: Program) -> Executable:
-    # Imported here so that the kernels and the thread settings can be used without the whole compiler.
-    from dy2st.runtime.backends.executable import BackendUnavailable
+def compile_native(program: Program, *, simplify: bool = False) -> Executable:
+    """The passes, the lowering and LLVM are imported only for a program that the disk cache lacks."""
+    require_known_interpreter()
+    with _needing_llvm():
+        slot = CacheSlot(program, simplify)
+    copied = simplified if simplify else Program.clone
+    if (compiled := slot.read()) is None:
+        return _compile(program, copied, slot)
+    run, original = compiled.function(), program.clone()
+    return RecalledExecutable(run, lambda: _describe(run, copied(original)))
 
+
+@contextmanager
+def _needing_llvm() -> Iterator[None]:
     try:
-        from dy2st.runtime.backends.native.compiler import build_executable
+        yield
     except (ImportError, OSError) as error:  # llvmlite raises OSError if its library does not load.
         raise BackendUnavailable(str(error)) from error
-    return build_executable(program)
+
+
+def _compile(program: Program, copied: Callable[[Program], Program], slot: CacheSlot) -> Executable:
+    with _needing_llvm():
+        from dy2st.runtime.backends.native.support.core import core_loading
+    with core_loading():
+        from dy2st.runtime.backends.native import compiler
+
+        program = copied(program)
+        generated = compiler.lower(program)
+    compiled = compiler.build(program, generated)
+    slot.write(compiled)
+    return Executable(compiled.function(), program, generated.numpy_ops, generated.module.text())
+
+
+def _describe(run: Callable[..., Any], program: Program) -> Executable:
+    from dy2st.runtime.backends.native import compiler
+
+    generated = compiler.lower(program)
+    return Executable(run, program, generated.numpy_ops, generated.module.text())

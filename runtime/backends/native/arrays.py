@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -20,6 +19,7 @@ from dy2st.runtime.backends.native.llvm import Value
 from dy2st.runtime.backends.native.sizes import Size, Sizes, product
 from dy2st.runtime.ir import INDEX
 from dy2st.runtime.ops import Primitive
+from dy2st.runtime.records import dataclass, field
 
 DType: TypeAlias = np.dtype[Any]
 # Maps the offset and strides of a leaf to those it has in a view.

@@ -15,13 +15,11 @@ from dy2st.runtime.backends.native.arrays import Array, Buffer, Uniform, carrier
 from dy2st.runtime.backends.native.kernels import lanes
 from dy2st.runtime.backends.native.llvm import I8, I64, PTR, Value
 from dy2st.runtime.backends.native.memory import is_tiny
+from dy2st.runtime.backends.native.python_side import is_ragged as is_ragged
+from dy2st.runtime.backends.native.python_side import to_array as to_array
 from dy2st.runtime.backends.native.sizes import LARGEST_SIZE, evaluate
-from dy2st.runtime.backends.native.support import objects, ragged
+from dy2st.runtime.backends.native.support import objects
 from dy2st.runtime.backends.native.workspace import Workspace
-
-
-def is_ragged(type: ir.Type) -> bool:
-    return isinstance(type, ir.ListType) and None in type.item.shape
 
 
 def stored_type(type: ir.Type) -> ir.ArrayType:
@@ -30,28 +28,6 @@ def stored_type(type: ir.Type) -> ir.ArrayType:
     if is_ragged(type):
         return ir.ArrayType((None,), ir.INDEX.dtype)
     return ir.ArrayType((None, *type.item.shape), type.item.dtype)
-
-
-def to_array(given: Any, type: ir.Type) -> np.ndarray[Any, Any]:
-    """What native code takes for `given`. Raises TypeError unless that is of this type."""
-    if isinstance(type, ir.ListType):
-        items = [to_array(item, type.item) for item in given]
-        if is_ragged(type):
-            return ragged.pack(items)
-        return np.array(items, type.item.dtype).reshape(len(items), *type.item.shape)
-    array = np.asarray(given, order="C")
-    if array.dtype != type.dtype or array.shape != type.shape:
-        found = ir.ArrayType(array.shape, array.dtype)
-        if not ir.accepts(type, found) or max(array.shape) > LARGEST_SIZE:
-            raise TypeError(f"expected {type}, got {found}")
-    return array if array.flags.aligned else array.copy()
-
-
-def from_array(array: Any, type: ir.Type) -> Any:
-    if not isinstance(type, ir.ListType):
-        return array
-    items = ragged.unpack(array, type.item) if is_ragged(type) else array
-    return [item.copy() for item in items] if type.item.shape else list(items)
 
 
 def constant_scalar(cx: Workspace, number: np.ndarray[Any, Any]) -> Array:
@@ -93,17 +69,15 @@ def new_scalar(cx: Workspace, value: ir.Value) -> Value:
     """A new NumPy scalar, or null."""
     b, cell = cx.b, cx.b.alloca(I8, 16, align=16)
     lanes.store_lanes(b, cx.scalar(value), cell)
-    return objects.call_numpy(b, "PyArray_Scalar", PTR, cell, cx.frame.object(value.dtype), b.const(PTR, 0))
+    return b.call_external("PyArray_Scalar", PTR, cell, cx.frame.object(value.dtype), b.const(PTR, 0))
 
 
 def new_ndarray(cx: Workspace, array: Array, *, is_writeable: bool) -> Value:
     """A new ndarray that shares the heap block which `array` fills, or null."""
     frame = cx.frame
     shape = frame.integers([evaluate(cx.b, size) for size in array.shape])
-    flags, handler = objects.WRITEABLE if is_writeable else 0, frame.object(objects.memory_handler())
-    return objects.wrap_block(
-        cx.b, array.load.pointer, frame.object(array.dtype), array.ndim, shape, flags, handler
-    )
+    flags = objects.WRITEABLE if is_writeable else 0
+    return objects.wrap_block(cx.b, array.load.pointer, frame.object(array.dtype), array.ndim, shape, flags)
 
 
 def new_tuple(cx: Workspace, length: int) -> Value:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,16 +10,15 @@ from dy2st.runtime import ir
 from dy2st.runtime.backends.native import boundary
 from dy2st.runtime.backends.native.arrays import Array, Buffer
 from dy2st.runtime.backends.native.builder import ProgramBuilder
+from dy2st.runtime.backends.native.compiled import ENTRY_POINT
 from dy2st.runtime.backends.native.frame import Frame
-from dy2st.runtime.backends.native.llvm import I64, PTR, Library, Target, Value
+from dy2st.runtime.backends.native.llvm import I64, PTR, Target, Value
 from dy2st.runtime.backends.native.llvm.module import Module
 from dy2st.runtime.backends.native.lowering import Lowering
 from dy2st.runtime.backends.native.lowerings import default_rule
 from dy2st.runtime.backends.native.sizes import Size
 from dy2st.runtime.backends.native.support import arguments, objects
-
-_NAME = "run"
-_METH_FASTCALL = 0x80
+from dy2st.runtime.records import dataclass
 
 
 @dataclass
@@ -31,19 +27,6 @@ class Generated:
     # What the code expects to find in the tuple that is its first argument.
     objects: list[object]
     numpy_ops: list[ir.Op]
-
-    def as_builtin(self, library: Library) -> Callable[..., Any]:
-        """A builtin function that calls the loaded code, and keeps alive all that this needs."""
-        name = np.frombuffer(_NAME.encode() + b"\0", np.uint8)
-        # A PyMethodDef. It is read while the function is destroyed, so it must be in an object that the
-        # garbage collector never clears.
-        definition = np.array([name.ctypes.data, library.address(_NAME), _METH_FASTCALL, 0], np.uint64)
-        parameters = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p
-        create = objects.python_function("PyCMethod_New", ctypes.py_object, *parameters)
-        function: Callable[..., Any] = create(
-            definition.ctypes.data, (*self.objects, library, definition, name), None, None
-        )
-        return function
 
 
 def generate(program: ir.Program, target: Target | None = None) -> Generated:
@@ -68,7 +51,7 @@ def generate(program: ir.Program, target: Target | None = None) -> Generated:
         generated.objects, generated.numpy_ops = cx.frame.objects, list(cx.numpy.ops)
         return outputs.get()
 
-    b.define(_NAME, PTR, [PTR, PTR, I64], write, export=True)
+    b.define(ENTRY_POINT, PTR, [PTR, PTR, I64], write, export=True)
     return generated
 
 

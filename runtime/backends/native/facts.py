@@ -6,7 +6,6 @@ import functools
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from dy2st.runtime.backends.native.llvm import I64, Builder, Condition, Index, Value
@@ -22,6 +21,7 @@ from dy2st.runtime.backends.native.sizes import (
     interval,
     terms_of,
 )
+from dy2st.runtime.records import dataclass, field
 
 T = TypeVar("T")
 

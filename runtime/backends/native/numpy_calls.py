@@ -3,48 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
 
 from dy2st.runtime import ir
 from dy2st.runtime.backends.native import boundary
 from dy2st.runtime.backends.native.arrays import Array
-from dy2st.runtime.backends.native.boundary import to_array
 from dy2st.runtime.backends.native.facts import all_of
-from dy2st.runtime.backends.native.frame import note_position
 from dy2st.runtime.backends.native.llvm import PTR, Condition, Value
 from dy2st.runtime.backends.native.memory import holds_tiny_arrays
+from dy2st.runtime.backends.native.python_side import kernel_caller
 from dy2st.runtime.backends.native.sizes import evaluate
 from dy2st.runtime.backends.native.support import objects
 from dy2st.runtime.backends.native.workspace import Workspace
 
 # A call counts as this much work, so that a loop of them looks for Ctrl-C often.
 _CALL_WORK = 1 << 20
-
-
-def _python_side(op: ir.Op) -> Callable[..., tuple[Any, ...]]:
-    """Runs the kernel, and makes sure that native code gets the types it was compiled for."""
-    kernel = np.errstate(all="ignore")(op.primitive.kernel)
-    attributes, position, is_single = op.attrs, op.position, not op.primitive.multiple_results
-    operand_types = [operand.type for operand in op.operands]
-    result_types = [result.type for result in op.results]
-    takes_lists = any(isinstance(type, ir.ListType) for type in operand_types)
-
-    def call(*operands: Any) -> tuple[Any, ...]:
-        try:
-            given = map(boundary.from_array, operands, operand_types) if takes_lists else operands
-            results = kernel(*given, **attributes)
-            if is_single:
-                return (to_array(results, result_types[0]),)
-            if len(results) != len(result_types):
-                raise TypeError(f"expected {len(result_types)} results, got {len(results)}")
-            return tuple(map(to_array, results, result_types))
-        except BaseException as error:
-            note_position(error, position)
-            raise
-
-    return call
 
 
 class NumpyCalls:
@@ -75,7 +47,9 @@ class NumpyCalls:
         arguments = boundary.new_tuple(cx, len(makers))
         for place, make in enumerate(makers):
             objects.set_tuple_item(b, arguments, place, frame.checked(make()))
-        returned = b.call_external("PyObject_CallObject", PTR, frame.object(_python_side(op)), arguments)
+        types = [[value.type for value in values] for values in (op.operands, op.results)]
+        caller = kernel_caller(op.primitive, op.attrs, op.position, *types)
+        returned = b.call_external("PyObject_CallObject", PTR, frame.object(caller), arguments)
         objects.discard(b, arguments)
         frame.held_tuple.set(returned)
         frame.checked(returned)

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
+from dy2st.runtime.records import dataclass
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 # No array has more elements than this, which leaves room to add sizes and to count bytes.

@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +33,7 @@ from dy2st.runtime.backends.native.kernels.tiles import (
     with_panel_columns,
 )
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
+from dy2st.runtime.records import dataclass
 
 _COPIED_ROWS = 8
 

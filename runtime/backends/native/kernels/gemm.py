@@ -7,7 +7,6 @@ No copy outlives the call. Every element is summed in the same order on any numb
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from dy2st.runtime.backends.native.kernels.matrix import (
     Matrix,
@@ -27,6 +26,7 @@ from dy2st.runtime.backends.native.kernels.tiles import (
     with_panel_columns,
 )
 from dy2st.runtime.backends.native.llvm import Builder, Index, Type
+from dy2st.runtime.records import dataclass
 
 _PANEL_DEPTH = 512  # a panel then takes at most 128 KiB, and stays in the second-level cache
 _TASK_ROWS = 96  # at least, to pay for the task's own copy of its panel

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dy2st.runtime.backends.native.llvm import I32, I64, Builder, Index, Type, Value
+from dy2st.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

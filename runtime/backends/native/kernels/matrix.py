@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeGuard
 
 from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
+from dy2st.runtime.records import dataclass
 
 _WIDEST_SHUFFLED_STEP = 4  # up to here, whole vectors and a shuffle beat a gather or a scatter
 

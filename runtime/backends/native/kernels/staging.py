@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +17,7 @@ import numpy as np
 from dy2st.runtime.backends.native.kernels.matrix import load_every, ravel, unravel, vector_for
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
 from dy2st.runtime.backends.native.llvm import BOOL, I64, Builder, Index, Type, Value
+from dy2st.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

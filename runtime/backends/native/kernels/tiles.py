@@ -7,12 +7,12 @@ element from each row of the left operand, which can therefore have any strides.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 from dy2st.runtime.backends.native.kernels.matrix import Matrix, blocks
 from dy2st.runtime.backends.native.kernels.shared import shared_function
 from dy2st.runtime.backends.native.llvm import I64, PTR, Builder, Index, Type, Value
+from dy2st.runtime.records import dataclass
 
 CHUNK_ROWS = 48  # a multiple of every usual tile height
 _LINE_BYTES = 64

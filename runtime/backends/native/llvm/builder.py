@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from dy2st.runtime.backends.native.llvm.instructions import Instructions, result_text
 from dy2st.runtime.backends.native.llvm.module import Body, Function, escape, global_name
 from dy2st.runtime.backends.native.llvm.target import Target
 from dy2st.runtime.backends.native.llvm.types import BOOL, I8, I64, PTR, Type
 from dy2st.runtime.backends.native.llvm.values import Condition, Index, Operand, Value
+from dy2st.runtime.records import dataclass
 
 
 class Variable:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from dy2st.runtime.backends.native.llvm.target import Target
 from dy2st.runtime.backends.native.llvm.types import Type
 from dy2st.runtime.backends.native.llvm.values import Value
+from dy2st.runtime.records import dataclass, field
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
-from dataclasses import dataclass
 
-import llvmlite.binding as llvm
+from dy2st.runtime.backends.native.loader import processor as llvm
+from dy2st.runtime.records import dataclass
 
 _SSE2 = frozenset({"sse2"})
 _SSE4 = _SSE2 | {"sse4.1", "sse4.2"}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native.arrays import Array, Load, Uniform, contiguous_strides
@@ -19,6 +18,7 @@ from dy2st.runtime.backends.native.lowerings.edges import (
 from dy2st.runtime.backends.native.lowerings.lists import conform
 from dy2st.runtime.backends.native.memory import holds_tiny_arrays
 from dy2st.runtime.backends.native.sizes import Size, atoms_of, interval
+from dy2st.runtime.records import dataclass, field
 
 
 @lowers(ops.if_op)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from dy2st.runtime.backends.native.arrays import Load, Node, Position
 from dy2st.runtime.backends.native.llvm import Target
 from dy2st.runtime.backends.native.nests.statements import Stage, likely_size
 from dy2st.runtime.backends.native.sizes import Size, interval, product
+from dy2st.runtime.records import dataclass
 
 # Elements that lie within this many times their count are loaded whole and shuffled.
 WIDEST_SPAN = 4

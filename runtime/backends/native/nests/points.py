@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 from dy2st.runtime import ops
 from dy2st.runtime.backends.native.arrays import Apply, Load, Node, Strided, Uniform, carrier
@@ -13,6 +12,7 @@ from dy2st.runtime.backends.native.kernels.elementwise import Lanes, lower_eleme
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 from dy2st.runtime.backends.native.nests.plan import is_dense, lane_offsets
 from dy2st.runtime.backends.native.sizes import Size, evaluate, interval
+from dy2st.runtime.records import dataclass, field, replace
 
 
 def _already_checked(condition: Value, error: Exception) -> None:

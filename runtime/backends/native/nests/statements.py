@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from dy2st.runtime.backends.native.arrays import Buffer, Load, Node, Restride, Restrider, Strided
 from dy2st.runtime.backends.native.sizes import Size, Sizes, interval, product
+from dy2st.runtime.records import dataclass
 
 
 @dataclass(frozen=True)

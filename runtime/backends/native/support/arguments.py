@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dy2st.runtime.backends.native.llvm import I8, I32, I64, PTR, Builder, Index, Value
+from dy2st.runtime.backends.native.loader.interpreter import HEADER_WORDS
 from dy2st.runtime.backends.native.sizes import LARGEST_SIZE
 from dy2st.runtime.backends.native.support import objects
 from dy2st.runtime.backends.native.support.library import CORE
@@ -45,7 +46,7 @@ def _read_array(b: Builder, array: Value, entry: Value, known: Value, found: Val
     _expect(b, objects.int_field(b, array, objects.RANK).eq(rank) & has_flags)
     dtypes = b.load(PTR, array, objects.DESCRIPTOR), tuple_item(b, known, b.load(I64, entry, _DTYPE))
     with b.if_(dtypes[0].ne(dtypes[1]), likely=False):
-        _expect(b, objects.call_numpy(b, "PyArray_EquivTypes", I8, *dtypes).ne(0))
+        _expect(b, b.call_external("PyArray_EquivTypes", I8, *dtypes).ne(0))
     extent = b.variable(b.load(I64, entry, _ITEMSIZE))
     for axis in b.range(0, rank):
         size = b.load(I64, b.load(PTR, array, objects.DIMENSIONS), axis)
@@ -69,7 +70,7 @@ def _read_scalar(b: Builder, scalar: Value, entry: Value, known: Value, found: V
         _expect(b, b.load(I32, overflow).eq(0))
         b.store(number, found, _BEGIN)
     with b.else_():
-        b.store(b.offset(scalar, I64, objects.HEADER_WORDS), found, _BEGIN)
+        b.store(b.offset(scalar, I64, HEADER_WORDS), found, _BEGIN)
     b.store(b.load(PTR, found, _BEGIN), found, _END)
 
 

@@ -6,10 +6,8 @@ Every routine needs the GIL.
 
 from __future__ import annotations
 
-import ctypes
-
 from dy2st.runtime.backends.native.llvm import BOOL, I8, I32, I64, PTR, Builder, Value
-from dy2st.runtime.backends.native.support.library import CORE, immortal
+from dy2st.runtime.backends.native.support.library import CORE
 
 ALIGNMENT = 64
 SLOT_WORDS = 2
@@ -23,15 +21,12 @@ _MOST_KEPT = 64 << 20
 _LARGE_BLOCK = 16 << 20
 _HUGE_PAGES_FROM = 4 << 20  # as in NumPy
 _PAGE, _MADV_HUGEPAGE = 4096, 14
-
-# The first free block of each size class, and then the bytes that all of them hold.
-_free_lists = immortal((ctypes.c_int64 * (_SIZE_CLASSES + 1))())
 _KEPT_BYTES = _SIZE_CLASSES
 
 
 def _state(b: Builder) -> Value:
-    b.module.imports["dy2st.free_lists"] = lambda: ctypes.addressof(_free_lists)
-    return b.symbol("dy2st.free_lists")
+    """The first free block of each size class, and then the bytes that all of them hold."""
+    return CORE.state(b, "free_lists", _SIZE_CLASSES + 1)
 
 
 def _pop_free(b: Builder, size_class: Value, block: Value) -> None:

@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
 
 from dy2st.runtime.backends.native.llvm import Builder, Function, Library, Operand, Target, Type, Value, load
 from dy2st.runtime.backends.native.llvm.module import Module
+from dy2st.runtime.backends.native.loader.interpreter import immortal
+from dy2st.runtime.records import dataclass
 
-T = TypeVar("T")
 Write = Callable[..., Operand | None]
-
-
-def immortal(held: T) -> T:
-    """Arrays that a program returned may outlive every module at shutdown, and still need this."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(held))
-    return held
 
 
 class _LibraryBuilder(Builder):
     def __init__(self, target: Target | None) -> None:
         super().__init__(target)
         self.defined: dict[Routine, Function] = {}
+        self.states: dict[str, Value] = {}
 
 
 @dataclass(eq=False)
@@ -40,6 +33,11 @@ class Routine:
 
     def address(self) -> int:
         return self.library.loaded().address(self.name)
+
+    def pointer(self, b: Builder) -> Value:
+        """Its address, for a later routine of its library."""
+        assert isinstance(b, _LibraryBuilder)
+        return b.defined[self].address
 
     def __call__(self, b: Builder, *arguments: Operand) -> Value:
         function = b.defined.get(self) if isinstance(b, _LibraryBuilder) else None
@@ -58,10 +56,18 @@ class SupportLibrary:
         """Decorate `write(builder, *arguments)`. Calling the result writes a call to the routine."""
 
         def register(write: Write) -> Routine:
+            assert not self._loaded, "`support.core` must import every module that adds to CORE"
             self._routines.append(Routine(self, write, result, parameters))
             return self._routines[-1]
 
         return register
+
+    def state(self, b: Builder, name: str, words: int) -> Value:
+        """For routines only: words that start as zeros, and last from call to call."""
+        assert isinstance(b, _LibraryBuilder)
+        if name not in b.states:
+            b.states[name] = b.global_bytes(8 * words)
+        return b.states[name]
 
     def module(self, target: Target | None = None) -> Module:
         b = _LibraryBuilder(target)
@@ -73,9 +79,16 @@ class SupportLibrary:
             )
         return b.module
 
+    @property
+    def is_loaded(self) -> bool:
+        return bool(self._loaded)
+
+    def adopt(self, library: Library) -> None:
+        self._loaded.append(immortal(library))
+
     def loaded(self) -> Library:
         if not self._loaded:  # threads that race here agree on the first
-            self._loaded.append(immortal(load(self.module())))
+            self.adopt(load(self.module()))
         return self._loaded[0]
 
 

@@ -2,61 +2,21 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
-from typing import Any
-
-import numpy as np
-
-from dy2st.runtime.backends.native.llvm import I8, I32, I64, PTR, Builder, Index, Type, Value
+from dy2st.runtime.backends.native.llvm import I8, I32, I64, PTR, Builder, Index, Value
+from dy2st.runtime.backends.native.loader.interpreter import NDARRAY_SYMBOL
 from dy2st.runtime.backends.native.support import blocks
-from dy2st.runtime.backends.native.support.library import CORE, immortal
+from dy2st.runtime.backends.native.support.library import CORE
 
 # Positions in words. Every object begins with a count of references and its type.
-HEADER_WORDS = 2
 _REFERENCES, _TYPE = 0, 1
 _TUPLE_ITEMS = tuple.__basicsize__ // 8
 # PyArrayObject_fields, from NumPy's ndarraytypes.h. The rank and the flags are C ints.
 DATA, RANK, DIMENSIONS, DESCRIPTOR, FLAGS, _HANDLER = 2, 3, 4, 7, 8, 11
 C_CONTIGUOUS, _OWNS_DATA, ALIGNED, WRITEABLE = 0x1, 0x4, 0x100, 0x400
-# Places in NumPy's table of functions, from __multiarray_api.h.
-_NUMPY_FUNCTIONS = {
-    "PyArray_Scalar": 60,
-    "PyArray_NewCopy": 85,
-    "PyArray_NewFromDescr": 94,
-    "PyArray_EquivTypes": 182,
-}
+# PyDataMem_Handler: a name, a byte for the version, a word of context, and then the words of four functions.
+_HANDLER_VERSION, _HANDLER_FUNCTIONS = 127, 17
 
 _NANOSECONDS_BETWEEN_TURNS = 20_000_000
-
-
-def python_function(name: str, result: Any, *parameters: Any) -> Any:
-    """A function of Python's C interface, with a signature that no other user of ctypes shares."""
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
-def _numpy_address(name: str) -> int:
-    unwrap = python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    table = unwrap(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
-    return ctypes.c_uint64.from_address(table + 8 * _NUMPY_FUNCTIONS[name]).value
-
-
-def call_numpy(b: Builder, name: str, result: Type, *arguments: Value) -> Value:
-    b.module.imports[name] = functools.partial(_numpy_address, name)
-    return b.call_external(name, result, *arguments)
-
-
-class _Handler(ctypes.Structure):
-    _fields_ = [("name", ctypes.c_char * 127), ("version", ctypes.c_uint8), ("words", ctypes.c_void_p * 5)]
-
-
-@functools.cache
-def memory_handler() -> object:
-    """The capsule through which NumPy frees and resizes the arrays that programs return."""
-    routines = blocks.handler_malloc, blocks.handler_calloc, blocks.handler_realloc, blocks.handler_free
-    handler = immortal(_Handler(b"dy2st", 1, (None, *(routine.address() for routine in routines))))
-    wrap = python_function("PyCapsule_New", ctypes.py_object, *[ctypes.c_void_p] * 3)
-    return wrap(ctypes.addressof(handler), immortal(b"mem_handler"), None)
 
 
 def type_of(b: Builder, instance: Value) -> Value:
@@ -64,8 +24,7 @@ def type_of(b: Builder, instance: Value) -> Value:
 
 
 def ndarray_type(b: Builder) -> Value:
-    b.module.imports["dy2st.ndarray"] = lambda: id(np.ndarray)
-    return b.symbol("dy2st.ndarray")
+    return b.symbol(NDARRAY_SYMBOL)
 
 
 def int_field(b: Builder, array: Value, word: int) -> Value:
@@ -90,15 +49,29 @@ def discard(b: Builder, instance: Value) -> None:
     b.call_external("Py_DecRef", None, instance)
 
 
-@CORE.routine(PTR, PTR, PTR, I64, PTR, I32, PTR)
-def wrap_block(
-    b: Builder, block: Value, descriptor: Value, rank: Value, shape: Value, flags: Value, handler: Value
-) -> Value:
+def _new_memory_handler(b: Builder) -> Value:
+    """The capsule through which NumPy frees and resizes the arrays that programs return, or null."""
+    handler = CORE.state(b, "handler", _HANDLER_FUNCTIONS + 4)
+    b.store(b.const(I64, int.from_bytes(b"dy2st", "little")), handler)
+    b.store(b.const(I8, 1), handler, _HANDLER_VERSION)
+    routines = blocks.handler_malloc, blocks.handler_calloc, blocks.handler_realloc, blocks.handler_free
+    for place, routine in enumerate(routines, _HANDLER_FUNCTIONS):
+        b.store(routine.pointer(b), handler, place)
+    return b.call_external("PyCapsule_New", PTR, handler, b.data(b"mem_handler\0"), b.const(PTR, 0))
+
+
+@CORE.routine(PTR, PTR, PTR, I64, PTR, I32)
+def wrap_block(b: Builder, block: Value, descriptor: Value, rank: Value, shape: Value, flags: Value) -> Value:
     """A new C-ordered ndarray that is one more owner of `block`, or null."""
-    null = b.const(PTR, 0)
+    null, capsule = b.const(PTR, 0), CORE.state(b, "capsule", 1)
+    with b.if_(b.load(PTR, capsule).eq(0), likely=False):
+        b.store(_new_memory_handler(b), capsule)
+    handler = b.load(PTR, capsule)
+    with b.if_(handler.eq(0), likely=False):
+        b.ret(null)
     layout = b.convert(rank, I32), shape, null, block
-    array = call_numpy(
-        b, "PyArray_NewFromDescr", PTR, ndarray_type(b), retain(b, descriptor), *layout, flags, null
+    array = b.call_external(
+        "PyArray_NewFromDescr", PTR, ndarray_type(b), retain(b, descriptor), *layout, flags, null
     )
     with b.if_(array.ne(0)):
         b.store(b.load(I32, array, 2 * FLAGS) | _OWNS_DATA, array, 2 * FLAGS)
@@ -116,7 +89,7 @@ def keep_ndarray(b: Builder, slot: Value, array: Value) -> Value:
     with b.if_(is_alone):
         b.store(retain(b, array), slot)
     with b.else_():
-        b.store(call_numpy(b, "PyArray_NewCopy", PTR, array, b.const(I32, 0)), slot)
+        b.store(b.call_external("PyArray_NewCopy", PTR, array, b.const(I32, 0)), slot)
     b.store(b.const(I64, blocks.HOLDS_OBJECT), slot, 1)
     return b.load(PTR, slot)
 

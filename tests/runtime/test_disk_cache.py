@@ -4,11 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dy2st.runtime.backends.native.llvm import I64, Builder, disk_cache, engine, load
+from dy2st.runtime import disk_cache
+from dy2st.runtime.backends.native.llvm import I64, Builder, binding, host_target, load
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
+    host_target()  # Its answers are cached too.
     monkeypatch.setenv("DY2ST_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
 
@@ -22,7 +24,7 @@ def compile_and_call(number):
 
 def test_code_seen_before_is_not_compiled_again(monkeypatch):
     assert [compile_and_call(1), compile_and_call(2)] == [1, 2]
-    monkeypatch.delattr(engine, "_optimized")
+    monkeypatch.delattr(binding, "object_code")
     assert [compile_and_call(1), compile_and_call(2)] == [1, 2]
 
 
