@@ -12,6 +12,7 @@ from dy2st.runtime.backends.native.arrays import Array, Buffer
 from dy2st.runtime.backends.native.builder import ProgramBuilder
 from dy2st.runtime.backends.native.compiled import ENTRY_POINT
 from dy2st.runtime.backends.native.frame import Frame
+from dy2st.runtime.backends.native.layouts import lay_out
 from dy2st.runtime.backends.native.llvm import I64, PTR, Target, Value
 from dy2st.runtime.backends.native.llvm.module import Module
 from dy2st.runtime.backends.native.lowering import Lowering
@@ -32,10 +33,10 @@ class Generated:
 def generate(program: ir.Program, target: Target | None = None) -> Generated:
     b = ProgramBuilder(target)
     b.module.is_hand_tuned = True  # until a loop of scalars calls for all of LLVM's passes
-    generated = Generated(b.module, [], [])
+    generated, layouts = Generated(b.module, [], []), lay_out(program)
 
     def write(known: Value, given: Value, count: Value) -> Value:
-        cx = Lowering(Frame(b, known), program, default_rule)
+        cx = Lowering(Frame(b, known), program, layouts, default_rule)
         outputs = b.variable(b.const(PTR, 0))
         inputs = _read_inputs(cx, program, given, count)
         _bind_constants(cx, program)

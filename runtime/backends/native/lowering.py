@@ -13,10 +13,11 @@ from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native import boundary
 from dy2st.runtime.backends.native.arrays import Array, Position, Uniform
 from dy2st.runtime.backends.native.frame import Frame, MakeError
-from dy2st.runtime.backends.native.layouts import turn_narrow_arrays
+from dy2st.runtime.backends.native.layouts import Layouts
 from dy2st.runtime.backends.native.llvm import Condition
+from dy2st.runtime.backends.native.nests.plan import WIDEST_SPAN
 from dy2st.runtime.backends.native.numpy_calls import NumpyCalls
-from dy2st.runtime.backends.native.sizes import Size
+from dy2st.runtime.backends.native.sizes import Size, interval
 from dy2st.runtime.backends.native.usage import Usage
 from dy2st.runtime.backends.native.workspace import Workspace
 
@@ -28,6 +29,7 @@ RULES: dict[ops.Primitive, Rule] = {}
 _MOST_NODES, _MOST_LOADS, _MOST_BUFFERS_KEPT_ALIVE = 96, 16, 2
 # An expression with several readers is evaluated again for each only if it is as cheap as this.
 _RECOMPUTED_COST = 2
+_FEW_ELEMENTS = 16
 
 
 def lowers(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
@@ -45,9 +47,9 @@ class _AlwaysFails(Exception):
 class Lowering(Workspace):
     """`default_rule` takes the ops whose primitive has no rule of its own."""
 
-    def __init__(self, frame: Frame, program: ir.Program, default_rule: Rule) -> None:
+    def __init__(self, frame: Frame, program: ir.Program, layouts: Layouts, default_rule: Rule) -> None:
         super().__init__(frame)
-        self.orders = turn_narrow_arrays(program)
+        self.orders, self.repacked = layouts
         self.usage = Usage(program)
         self.numpy = NumpyCalls(self)
         # The caller's array for each input that the program writes.
@@ -121,6 +123,8 @@ class Lowering(Workspace):
             if is_long or self.is_ready(array):  # waiting lets further reductions join the same pass
                 self.evaluated(value)
             return
+        if array.is_stored and self.usage.sweeps[value] > 1 and _is_scattered(array):
+            self.bind(value, self.copy(array))
         if array.is_stored or not node.cost:
             return
         kept_alive = [
@@ -178,6 +182,12 @@ class Lowering(Workspace):
 
         details = [size for array, own in zip(given, numbers, strict=True) for size in (*array.shape, *own)]
         self.require(condition, ask_kernel, *details)
+
+
+def _is_scattered(array: Array) -> bool:
+    """Whether a stored array is a column, or the like, which vectors must pick up an element at a time."""
+    (_, most_elements), (least_step, _) = interval(array.size), interval(array.load.strides[0])
+    return array.ndim == 1 and most_elements > _FEW_ELEMENTS and least_step > WIDEST_SPAN
 
 
 def _with_stated_sizes(array: Array, type: ir.Type) -> Array:

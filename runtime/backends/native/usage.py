@@ -8,12 +8,16 @@ from dy2st.runtime import ops
 from dy2st.runtime.ir import INDEX, Op, Program, Value, accepts
 from dy2st.runtime.passes import Liveness
 
+_SWEEPING = {*ops.ELEMENTWISE, *ops.REDUCTIONS, ops.matmul}
+
 
 class Usage:
     def __init__(self, program: Program) -> None:
         self.liveness = Liveness(program.block)
         # How many ops and yields read the elements of each value.
         self.readers = Counter(program.outputs)
+        # How many ops of a value's own block read all of it.
+        self.sweeps: Counter[Value] = Counter()
         # The values that will need a buffer of their own: they are overwritten, carried or returned.
         self.wanted = set(program.outputs)
         # For each value that must be the caller's own array, the input that holds that array.
@@ -28,6 +32,8 @@ class Usage:
         for op in all_ops:
             if op.primitive is not ops.dim:
                 self.readers.update(set(op.operands))
+            if op.primitive in _SWEEPING:
+                self.sweeps.update({x for x in op.operands if x.block is op.results[0].block})
             for block in op.blocks:
                 self.readers.update(block.yields)
             if op.primitive is ops.if_op:

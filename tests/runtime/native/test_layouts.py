@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dy2st import InputSpec, to_static
-from dy2st.runtime.backends.native import layouts
+from dy2st.runtime.backends.native.layouts import narrow
 
 
 def attract(x, steps):
@@ -57,7 +57,7 @@ def shrink(x, steps):
 def test_loops_over_narrow_arrays(function, always, rows, monkeypatch, tmp_path):
     monkeypatch.setenv("DY2ST_CACHE_DIR", str(tmp_path))
     if always:
-        monkeypatch.setattr(layouts._Weigher, "pays", lambda self, value: True)
+        monkeypatch.setattr(narrow._Weigher, "pays", lambda self, value: True)
     spec = [InputSpec((rows, 3), "float64"), InputSpec((), "int64")]
     static = to_static(function, input_spec=spec, backend="native", full_graph=True)
     for steps in (0, 1, 6):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from dy2st.runtime.backends.native import compile_native, layouts
+from dy2st.runtime.backends.native import compile_native
+from dy2st.runtime.backends.native.layouts import narrow
 from dy2st.runtime.backends.native.llvm import host_target
 from dy2st.runtime.ir import verify
 from tests.runtime.native.array_programs import Generator
@@ -36,7 +37,7 @@ def test_arrays_large_enough_for_tiles_and_threads():
 
 
 def test_narrow_arrays_that_are_all_turned(monkeypatch):
-    monkeypatch.setattr(layouts._Weigher, "pays", lambda self, value: True)
+    monkeypatch.setattr(narrow._Weigher, "pays", lambda self, value: True)
     for seed in range(30):
         check_arrays(seed, narrow=True)
 

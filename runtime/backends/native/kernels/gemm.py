@@ -34,6 +34,7 @@ _MOST_TASK_ROWS = 384
 _DEEPEST_THIN_END = 4096
 _WANTED_TASKS = 8
 _NEAR_BYTES = 128 << 10  # an operand this small is cheap to read with any stride
+_NEAREST_BYTES, _CACHED_BYTES = 16 << 10, 512 << 10
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,9 @@ class _Sweep:
     def _right(self, first: Index, depth: Index, first_column: Index, columns: Index) -> Matrix:
         b, right = self.b, self.operands.right.at(self.b, self.element, first, first_column)
         padded = ceil_div(columns, self.lanes) * self.lanes if isinstance(columns, int) else self.lanes
-        is_read_seldom = at_most(self.m, 64 if self._is_near(right.row_stride) else 6)
+        is_cached = at_most(self.k * right.row_stride * self.element.size, _CACHED_BYTES)
+        is_read_seldom = at_most(self.m, 64 if self._is_near(right.row_stride) else 24 if is_cached else 6)
+        is_read_seldom |= at_most(self.k * right.row_stride * self.element.size, _NEAREST_BYTES)
         if right.column_stride == 1 and is_read_seldom and (b.target.has_masked_loads or columns == padded):
             return right
         buffer = Matrix(self.panel, padded, 1)

@@ -26,12 +26,12 @@ from dy2st.runtime.backends.native.kernels.threads import parallel_for
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 
 ROWS_AT_ONCE = 4
-_CACHED_BYTES = 40 << 10
+CACHED_BYTES = 40 << 10
 _PARALLEL_BYTES = 400 << 10
 _PART_BYTES = 24 << 10
 _MOST_PARTS = 64
 # Parts that each need a row of sums of their own.
-_MOST_SUMMED_PARTS, _FEWEST_SUMMED_ROWS, _MOST_PARTIAL_BYTES = 16, 32, 256 << 10
+_MOST_SUMMED_PARTS, _FEWEST_SUMMED_ROWS, _MOST_PARTIAL_BYTES = 16, 20, 256 << 10
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
 _STREAMED_ROWS = 8
 _FEWEST_SHIFTED_VECTORS = 4  # shifting costs one more vector
@@ -137,7 +137,7 @@ def dot_products(
                 write_tile(top, column, None if is_even else n - 1, shift)
 
     size = n * k * element.size
-    if at_most(size, _CACHED_BYTES):
+    if at_most(size, CACHED_BYTES):
         write(0, n)
         return
     step: Index = 64
@@ -174,9 +174,9 @@ def scaled_rows(
 
 
 def _count_summed_parts(row_bytes: int, rows: Index) -> int:
-    if not isinstance(rows, int) or rows * row_bytes <= _CACHED_BYTES:
+    if not isinstance(rows, int) or rows * row_bytes <= CACHED_BYTES:
         return 1
-    wanted = -(-rows * row_bytes // _CACHED_BYTES) + 1
+    wanted = -(-rows * row_bytes // CACHED_BYTES) + 1
     most = min(_MOST_SUMMED_PARTS, rows // _FEWEST_SUMMED_ROWS, _MOST_PARTIAL_BYTES // row_bytes)
     return min(wanted, most) // 2 * 2
 

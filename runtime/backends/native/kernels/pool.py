@@ -116,14 +116,17 @@ class _Pool:
                     b.jump(done)
                 b.prefetch(b.convert(share.captures.get(), PTR))
                 from_front = share.is_backward.get().eq(0).eq(b.coerce(distance, I64).eq(0))
-                rest = b.select(from_front, unclaimed + (1 << _HALF), unclaimed - 1)
+                # Half of what is left at a time: each claim waits for the last task's stores to land.
+                first, end = unclaimed >> _HALF, unclaimed & (1 << _HALF) - 1
+                count = b.select(b.coerce(distance, I64).eq(0), (end - first + 1) >> 1, 1)
+                rest = b.select(from_front, unclaimed + (count << _HALF), unclaimed - count)
                 with b.if_(share.unclaimed.replace(unclaimed, rest)):
-                    # The job cannot change while we hold one of its tasks, so it is read only now.
-                    task = b.select(from_front, unclaimed >> _HALF, rest & (1 << _HALF) - 1)
-                    b.call(
-                        _task_function(b.load(PTR, share.task)), b.convert(share.captures.get(), PTR), task
-                    )
-                    finished.set(finished.get() + 1)
+                    # The job cannot change while we hold its tasks, so it is read only now.
+                    function, captures = _task_function(b.load(PTR, share.task)), share.captures.get()
+                    for step in b.range(0, count):
+                        task = b.select(from_front, first + step, end - 1 - step)
+                        b.call(function, b.convert(captures, PTR), task)
+                    finished.set(finished.get() + count)
             with b.if_(finished.get() > 0):
                 own.finished.set(own.finished.get() + finished.get(), "release")
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dy2st.runtime import ir, ops
-from dy2st.runtime.backends.native.arrays import Array
+from dy2st.runtime.backends.native.arrays import Array, Order
 from dy2st.runtime.backends.native.kernels.elementwise import is_supported
 from dy2st.runtime.backends.native.kernels.matmul import Matrix, matmul, numpy_is_faster
+from dy2st.runtime.backends.native.kernels.matvec import CACHED_BYTES
+from dy2st.runtime.backends.native.kernels.packing import pack
 from dy2st.runtime.backends.native.kernels.rules.batches import each_matrix
+from dy2st.runtime.backends.native.llvm import Type
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.lowerings.broadcasting import common_shape, stretched
 from dy2st.runtime.backends.native.lowerings.elementwise import apply
@@ -33,7 +36,8 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
     if not op.result.ndim:  # a dot product fuses like any other sum
         factors = [cx.array(operand).arranged((k,), [0]).node for operand in op.operands]
         return fold(cx, Array((k,), apply(ops.multiply, dtype, *factors)), "add", [0])
-    left, right = (cx.stored(operand) for operand in op.operands)
+    # A vector is read once for every few lines of the matrix.
+    left, right = (cx.contiguous(x) if x.ndim == 1 else cx.stored(x) for x in op.operands)
     own_shape = left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
     if left.ndim == 1:
         left = left.arranged((1, k), [None, 0])
@@ -66,3 +70,22 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
 
     cx.run_kernel(out.size * k, write)
     return out if order else out.with_contiguous_shape(shape)
+
+
+def repacked(cx: Lowering, value: ir.Value, order: Order) -> Array:
+    """A real matrix of a known size, in this order, with aligned lines if it is small enough for that to matter."""
+    b, lines = cx.b, cx.stored(value).transposed(order)
+    element, (rows, columns) = Type.of(lines.dtype), lines.shape
+    assert isinstance(rows, int) and isinstance(columns, int)
+    lanes, (pitch, step) = b.lanes(element), lines.load.strides
+    is_aligned = lines.own_buffer is not None and columns % lanes == 0
+    if step == 1 and (is_aligned or rows * columns * element.size > CACHED_BYTES):
+        return lines.transposed(order)
+    room = cx.allocate((-(-rows // lanes) * lanes, -(-columns // lanes) * lanes), lines.dtype)
+
+    def write() -> None:
+        source = Matrix(cx.address(lines), evaluate(b, pitch), evaluate(b, step))
+        pack(b, element, source, rows, columns, Matrix(cx.address(room), evaluate(b, room.shape[1]), 1))
+
+    cx.run_kernel(rows * columns, write)
+    return room.section(0, 0, rows).section(1, 0, columns).transposed(order)

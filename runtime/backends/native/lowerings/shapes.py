@@ -15,6 +15,7 @@ from dy2st.runtime.backends.native.lowerings.broadcasting import (
 )
 from dy2st.runtime.backends.native.lowerings.elementwise import apply
 from dy2st.runtime.backends.native.lowerings.integers import exact_scalar
+from dy2st.runtime.backends.native.lowerings.linalg import repacked
 from dy2st.runtime.backends.native.lowerings.reductions import fold
 from dy2st.runtime.backends.native.sizes import LARGEST_SIZE, Size, Sizes, product
 
@@ -45,6 +46,8 @@ def lower_undefined(cx: Lowering, op: ir.Op) -> Array:
 @lowers(ops.copy, ops.stop_gradient)
 def lower_copy(cx: Lowering, op: ir.Op) -> Array:
     """Values never change, so a copy is made only when one side is about to be overwritten."""
+    if op.result in cx.repacked:
+        return repacked(cx, op.operands[0], cx.repacked[op.result])
     array = cx.array(op.operands[0])
     if op.primitive is ops.copy and not array.node.loads:
         require_memory(cx, array.shape, array.dtype)

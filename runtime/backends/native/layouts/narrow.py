@@ -1,18 +1,24 @@
 """Decide which narrow arrays, such as (n, 3), are *turned*: stored with their long axis last.
 
 Vectors then run along the long axis, whatever is reduced, broadcast or multiplied along the short ones.
-Arrays that meet in ops are turned together, if that saves more than the copies into and out of the group cost.
+Arrays that meet in ops are turned together, if that saves more than the copies in and out of the group cost.
 """
 
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from dy2st.runtime import ops
 from dy2st.runtime.backends.native.arrays import Order
+from dy2st.runtime.backends.native.layouts.copies import (
+    Nesting,
+    Read,
+    add_copies,
+    detached_op,
+    transposed_base,
+)
 from dy2st.runtime.ir import ArrayType, Block, Op, Program, Value
 
 _LONGEST_SHORT_AXIS, _SHORTEST_LONG_AXIS, _FEWEST_ELEMENTS = 16, 8, 65
@@ -26,15 +32,6 @@ _REDUCTIONS = (*ops.REDUCTIONS, ops.argmax, ops.argmin)
 # The ops that read a turned operand as fast as any other, and those that can give a turned result.
 _READERS = {*ops.ELEMENTWISE, *_REDUCTIONS, ops.cast, ops.copy, ops.concatenate, ops.matmul, ops.transpose}
 _MAKERS = {*_READERS, ops.broadcast_op, ops.undefined}
-
-
-class _Read(NamedTuple):
-    """`reader` would take a turned copy of `value`, made in `block` just before the op `before`."""
-
-    value: Value
-    reader: Op
-    block: Block
-    before: Op
 
 
 def _sizes(value: Value) -> list[int]:
@@ -94,16 +91,15 @@ class _Weigher:
     """Finds the groups of narrow values, and what turning each would gain."""
 
     def __init__(self, program: Program) -> None:
-        self.parents: dict[Block, tuple[Block, Op]] = {}
-        self.weights = {program.block: 1}
-        placed = list(self._placed_ops(program.block))
+        self.nesting = Nesting(program)
+        placed = self.nesting.placed_ops
         self._overwritten = _overwritten_values([op for op, _ in placed])
         self._groups = _Sets()
         self._gains: list[tuple[Value, float]] = []
         # The values that can be computed turned at no cost.
         self.made: dict[Value, None] = {}
         # The other narrow values that ops would read turned.
-        self.copies: list[_Read] = []
+        self.copies: list[Read] = []
         for op, _ in placed:
             self.made.update(dict.fromkeys(self._values_made_by(op)))
         for op, block in placed:
@@ -119,16 +115,6 @@ class _Weigher:
     def pays(self, value: Value) -> bool:
         return self._totals[self._groups.root(value)] > 0
 
-    def _placed_ops(self, block: Block) -> Iterator[tuple[Op, Block]]:
-        for op in block.ops:
-            yield op, block
-            for nested in op.blocks:
-                self.parents[nested] = block, op
-                self.weights[nested] = self.weights[block] * (
-                    _LIKELY_TRIPS if op.primitive is ops.while_op else 1
-                )
-                yield from self._placed_ops(nested)
-
     def _values_made_by(self, op: Op) -> list[Value]:
         values = [name for _, names in _passed_by(op) for name in names]
         if (
@@ -141,24 +127,11 @@ class _Weigher:
 
     def _gain(self, value: Value, cycles: float, block: Block) -> None:
         scale = min(_WORST_WIDTH / _width(value), 1) if cycles > 0 else 1
-        self._gains.append((value, cycles * scale * self.weights[block]))
+        self._gains.append((value, cycles * scale * _LIKELY_TRIPS ** self.nesting.depths[block]))
 
     def _charge_if_turned(self, value: Value, elements: int, block: Block) -> None:
         if value in self.made:
             self._gain(value, -_COPY_COST * elements, block)
-
-    def _read_turned(self, value: Value, op: Op, block: Block) -> None:
-        """A copy moves out of loops, but out of a branch only if it then runs once for the whole call."""
-        if value in self.made:
-            return
-        read, home = _Read(value, op, block, op), value.block
-        while block is not home and block in self.parents:
-            block, around = self.parents[block]
-            if around.primitive is ops.while_op:
-                read = _Read(value, op, block, around)
-            elif home is not None and self.weights[home] > 1:
-                break
-        self.copies.append(read)
 
     def _weigh(self, op: Op, block: Block) -> None:
         if op.blocks:
@@ -173,9 +146,8 @@ class _Weigher:
             for value in narrow:
                 self._charge_if_turned(value, _size(op.result if is_partial else value), block)
             return
-        for value in narrow:
-            self._read_turned(value, op, block)
-        group = narrow + [base for base in map(_transposed_base, op.operands) if base] + [op.result] * is_made
+        self.copies += [self.nesting.read(value, op, block) for value in narrow if value not in self.made]
+        group = narrow + _narrow_bases(op) + [op.result] * is_made
         if group:
             self._groups.join(group)
             self._gain(group[0], _saving(op, group), block)
@@ -217,10 +189,9 @@ def _is_column(op: Op) -> bool:
     return order is not None and [e for e in op.attrs["key"] if e is not None][order[-1]] == ops.Slice()
 
 
-def _transposed_base(value: Value) -> Value | None:
-    op = value.op
-    is_transpose = op is not None and op.primitive is ops.transpose and not turned_order(value)
-    return op.operands[0] if op and is_transpose and turned_order(op.operands[0]) else None
+def _narrow_bases(op: Op) -> list[Value]:
+    """The narrow arrays whose wide transposes are operands."""
+    return [base for x in op.operands if not turned_order(x) and turned_order(base := transposed_base(x))]
 
 
 def _saving(op: Op, group: list[Value]) -> float:
@@ -241,7 +212,7 @@ def _saving(op: Op, group: list[Value]) -> float:
         return _JOIN_GAIN * largest if order and op.attrs["axis"] > order[-1] else 0
     if op.primitive in (ops.index, ops.transpose):
         return 0 if _is_whole_view(op) else _STRIDED_GAIN * _size(op.result) * _is_column(op)
-    if any(map(_transposed_base, op.operands)):
+    if _narrow_bases(op):
         return _STRIDED_GAIN * largest
     return _BROADCAST_GAIN * largest * any(x.ndim and x.shape != op.result.shape for x in op.operands)
 
@@ -252,26 +223,13 @@ def turn_narrow_arrays(program: Program) -> dict[Value, Order]:
         return {}
     weigher = _Weigher(program)
     turned = [value for value in weigher.made if weigher.pays(value)]
-    added: dict[Op, list[Op]] = defaultdict(list)
-    copies: dict[tuple[Value, Block], Value] = {}
-    for value, reader, block, before in weigher.copies:
-        if weigher.pays(value):
-            if (value, block) not in copies:
-                added[before].append(_new_op(block, ops.copy, value, before))
-                turned.append(copies.setdefault((value, block), added[before][-1].result))
-            reader.operands = [copies[value, block] if x is value else x for x in reader.operands]
+    turned += add_copies(read for read in weigher.copies if weigher.pays(read.value)).values()
     orders = {value: order for value in turned if (order := turned_order(value))}
-    for block in weigher.weights:
+    for block in weigher.nesting.depths:
         original, block.ops = block.ops, []
         for op in original:
-            block.ops += added.get(op, ())
             _pass_transposed(block, op, orders)
     return orders
-
-
-def _new_op(block: Block, primitive: ops.Primitive, value: Value, like: Op, **attrs: Order) -> Op:
-    block.append(primitive, [value], attrs, position=like.position)
-    return block.ops.pop()
 
 
 def _pass_transposed(block: Block, op: Op, orders: dict[Value, Order]) -> None:
@@ -285,7 +243,9 @@ def _pass_transposed(block: Block, op: Op, orders: dict[Value, Order]) -> None:
     def receive(where: Block, values: list[Value], place: int, order: Order) -> Op:
         old = values[place]
         values[place] = Value(ArrayType(tuple(old.shape[axis] for axis in order), old.dtype), where, old.op)
-        back = _new_op(where, ops.transpose, values[place], op, axes=tuple(map(order.index, range(old.ndim))))
+        back = detached_op(
+            where, ops.transpose, values[place], op, axes=tuple(map(order.index, range(old.ndim)))
+        )
         back.results, old.op = [old], back
         return back
 
