@@ -23,6 +23,7 @@ from dy2st.runtime.backends.native.kernels.matrix import (
     store_every,
     unravel,
 )
+from dy2st.runtime.backends.native.kernels.matvec import dot_products
 from dy2st.runtime.backends.native.kernels.staging import Axis, Staging, table
 from dy2st.runtime.backends.native.kernels.threads import parallel_range
 from dy2st.runtime.backends.native.kernels.tiles import (
@@ -33,9 +34,11 @@ from dy2st.runtime.backends.native.kernels.tiles import (
     with_panel_columns,
 )
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
-from dy2st.runtime.records import dataclass
+from dy2st.runtime.records import dataclass, replace
 
 _COPIED_ROWS = 8
+_DEEPEST_THIN_END = 1 << 14
+_FEWEST_UNFOLDED_FILTERS, _LONGEST_UNFOLDED_ROW = 64, 30
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,12 @@ class Convolution:
             [Axis(size, self.counts[i], self.stride[i], self.reaches(i)) for i, size in enumerate(self.sizes)]
         )
 
+    def forward_staging(self) -> Staging:
+        """Unfolding takes longer to copy, which only many filters repay."""
+        *outer, last = self.input_staging().axes
+        is_unfolded = self.filters >= _FEWEST_UNFOLDED_FILTERS and last.count <= _LONGEST_UNFOLDED_ROW
+        return Staging([*outer, replace(last, is_unfolded=is_unfolded and bool(outer))])
+
     def gradient_staging(self) -> tuple[Staging, list[list[tuple[int, int]]]]:
         """For each phase of the input, also the weight and the staged gradient that its taps read."""
         axes, phases_by_axis = [], []
@@ -114,7 +123,7 @@ class Room(NamedTuple):
 
 
 def convolve_room(b: Builder, conv: Convolution) -> Room:
-    return _staged_room(b, conv, conv.input_staging(), conv.channels)
+    return _staged_room(b, conv, conv.forward_staging(), conv.channels)
 
 
 def input_gradient_room(b: Builder, conv: Convolution) -> Room:
@@ -130,11 +139,11 @@ def convolve(b: Builder, conv: Convolution, x: Value, weight: Value, out: Value,
     def weights(item: Index) -> Matrix:
         return conv.group_weights(b, weight, item)
 
-    product = _Product(b, conv, conv.filters, conv.channels, weights, out, conv.counts)
+    product = _Product(b, conv, conv.filters, conv.channels, weights, out, conv.counts, is_forward=True)
     if conv.is_pointwise:
         product.write_pointwise(x)
         return
-    staging = conv.input_staging()
+    staging = conv.forward_staging()
     staging.write(b, conv.element, conv.batch * conv.groups * conv.channels, x, scratch)
     if conv.taps == 1:  # the staged copy holds just the elements that are read
         product.write_pointwise(scratch)
@@ -170,6 +179,8 @@ class _Product:
     weights: Callable[[Index], Matrix]
     out: Value
     sizes: Sequence[int]
+    # Then each filter's weights are contiguous, in the order of the sum.
+    is_forward: bool = False
 
     def write_pointwise(self, source: Value) -> None:
         b, element, positions = self.b, self.conv.element, math.prod(self.sizes)
@@ -199,7 +210,16 @@ class _Product:
         tap_bounds = table(b, [0, *itertools.accumulate(map(len, phases))])
         width = panel_width(b, element)
         chunk_rows = min(self.rows, CHUNK_ROWS)
-        panels, chunks = ceil_div(staging.positions, width), ceil_div(self.rows, chunk_rows)
+        # Without gaps, sums go straight to their places.
+        is_direct = staging.extents[1:] == list(self.sizes[1:]) and math.prod(steps) == 1
+        # Positions that would leave the last vector nearly empty are dot products instead.
+        thin = staging.positions % b.lanes(element) if is_direct and self.is_forward else 0
+        thin *= (
+            thin <= b.lanes(element) // 4 < staging.positions // 8
+            and self.depth * self.conv.taps <= _DEEPEST_THIN_END
+        )
+        positions = staging.positions - thin
+        panels, chunks = ceil_div(positions, width), ceil_div(self.rows, chunk_rows)
         # The larger operand is passed over only once.
         weights_are_larger = self.rows * self.conv.taps > staging.channel_size
 
@@ -217,13 +237,25 @@ class _Product:
             left = self.weights(item).at(b, element, first_row, 0)
             right = Matrix(staged, staging.channel_size, 1).at(b, element, item * self.depth, first)
             block = Matrix(b.alloca(element, chunk_rows * width + b.lanes(element), align=64), width, 1)
+            if is_direct:
+                block = Matrix(self.out, staging.positions, 1).at(
+                    b, element, item * self.rows + first_row, first
+                )
 
             def multiply(columns: Index) -> None:
                 multiply_panel(
                     b, element, rows, columns, self.depth, left, right, block, all_rows=self.rows, taps=taps
                 )
 
-            with_panel_columns(b, staging.positions, first, width, multiply)
+            with_panel_columns(b, positions, first, width, multiply)
+            if thin:
+                with b.if_(first + width >= positions):
+                    last = right.at(b, element, 0, positions - first)
+                    self._write_thin_end(
+                        thin, rows, left, last, taps, block.at(b, element, 0, positions - first)
+                    )
+            if is_direct:
+                return
             # A few channels at a time, as planes often lie a multiple of the cache's period apart.
             for row, count in blocks(b, rows, _COPIED_ROWS):
                 part = block.at(b, element, row, 0)
@@ -235,6 +267,20 @@ class _Product:
             chunk_rows * (width // b.lanes(element)) * (self.depth * self.conv.taps // len(phases) // 2 + 4)
         )
         parallel_range(b, items * chunks * panels * len(phases), cycles, write_block)
+
+    def _write_thin_end(
+        self, count: int, rows: Index, weights: Matrix, staged: Matrix, taps: Taps, out: Matrix
+    ) -> None:
+        b, element, window = self.b, self.conv.element, self.conv.taps
+        depth = self.depth * window
+        unfolded = Matrix(b.alloca(element, count * depth, align=64), depth, 1)
+        for tap in b.range(0, window):
+            offset = b.load(I64, taps.offsets, tap * 2 + 1)
+            for channel in b.range(0, self.depth):
+                values = staged.load(b, element.vector(count), channel, offset)
+                unfolded.T.store(b, values, channel * window + tap, 0)
+        filters = Matrix(weights.pointer, depth, 1)
+        dot_products(b, element, count, rows, depth, unfolded, filters.T, out.T)
 
     def _copy_out(
         self,

@@ -14,6 +14,7 @@ from dy2st.runtime.backends.native.kernels.matrix import (
     block_length,
     blocks,
     ceil_div,
+    unravel,
     vector_steps,
 )
 from dy2st.runtime.backends.native.kernels.matvec import dot_products
@@ -64,11 +65,14 @@ def gemm(
     row_blocks = ceil_div(m, task_rows)
 
     def write_task(task: Index) -> None:
-        first_row = task % row_blocks * task_rows if row_blocks != 1 else 0
-        task //= row_blocks
-        first_column = task % panels * width if panels != 1 else 0
+        # A thread takes neighbouring tasks, so it reads only its own part of the larger operand.
+        if isinstance(m, int) and at_most(n, m):
+            item, row_block, panel = unravel(task, [batch, row_blocks, panels])
+        else:
+            item, panel, row_block = unravel(task, [batch, panels, row_blocks])
+        first_row, first_column = row_block * task_rows, panel * width
         rows = block_length(b, m, first_row, task_rows)
-        sweep = _Sweep(b, element, m, k, operands(task // panels), first_row, rows)
+        sweep = _Sweep(b, element, m, k, operands(item), first_row, rows)
 
         def write_panel(columns: Index) -> None:
             for offset, count in blocks(b, columns, width if isinstance(columns, int) else lanes):

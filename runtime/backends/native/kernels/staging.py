@@ -3,6 +3,9 @@
 The copy is padded with zeros, and an axis with a stride is split into its phases: the elements
 0, s, 2s, ..., then 1, s + 1, ... Output position p, counted along rows of the same pitch, then
 reads tap t at `p + offset(t)`, so vectors of positions need no unfolding, masks or gathers.
+
+The padding leaves gaps between the rows of positions. Where rows are short, each tap of the last axis gets
+a phase of its own instead, which needs none.
 """
 
 from __future__ import annotations
@@ -28,18 +31,23 @@ class Axis:
     count: int
     stride: int
     taps: Sequence[int]
+    is_unfolded: bool = False
 
     @cached_property
     def phases(self) -> list[int]:
-        return sorted({tap % self.stride for tap in self.taps})
+        return sorted({self.split(tap)[0] for tap in self.taps})
+
+    def split(self, tap: int) -> tuple[int, int]:
+        """The tap's phase, and its shift within that."""
+        return (tap, 0) if self.is_unfolded else (tap % self.stride, tap // self.stride)
 
     @property
     def lowest_shift(self) -> int:
-        return min(self.taps) // self.stride
+        return self.split(min(self.taps))[1]
 
     @property
     def extent(self) -> int:
-        return self.count + max(self.taps) // self.stride - self.lowest_shift
+        return self.count + self.split(max(self.taps))[1] - self.lowest_shift
 
     @property
     def shared_zeros(self) -> int:
@@ -65,9 +73,9 @@ class Staging:
         pairs = list(zip(self.axes, taps, strict=True))
         phase = 0
         for axis, tap in pairs:
-            phase = phase * len(axis.phases) + axis.phases.index(tap % axis.stride)
+            phase = phase * len(axis.phases) + axis.phases.index(axis.split(tap)[0])
         return phase * self.phase_size + self.position(
-            [tap // axis.stride - axis.lowest_shift for axis, tap in pairs]
+            [axis.split(tap)[1] - axis.lowest_shift for axis, tap in pairs]
         )
 
     def offsets(self) -> list[int]:

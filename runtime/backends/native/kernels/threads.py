@@ -37,6 +37,7 @@ def parallel_for(b: Builder, count: Index, write: Callable[[Index], None], *, wh
     if when is False or (isinstance(count, int) and count <= 1) or "windows" in b.target.triple:
         run_serially()
     elif when is True:
+        b.module.likely_jobs += 1
         run_on_pool()
     else:
         with b.if_(when):
@@ -63,7 +64,9 @@ def parallel_range(
         for item in b.range(task * run, b.min((task + 1) * run, count)):
             write(item)
 
-    parallel_for(b, (count + run - 1) // run, write_task, when=count * cost >= _PARALLEL_CYCLES)
+    is_large = count * cost >= _PARALLEL_CYCLES
+    b.module.likely_jobs += isinstance(cost, int) and is_large is not False and cost >= _TASK_CYCLES
+    parallel_for(b, (count + run - 1) // run, write_task, when=is_large)
 
 
 def get_num_threads() -> int:

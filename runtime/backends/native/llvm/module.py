@@ -50,6 +50,8 @@ class Module:
         self.target = target
         # Code that is already as it should run needs only tidying, which takes a sixth of the time.
         self.is_hand_tuned = False
+        # How many loops have been written that will probably run on threads.
+        self.likely_jobs = 0
         self.exports: list[str] = []
         self.entities: list[str] = []
         self.declarations: dict[str, str] = {}

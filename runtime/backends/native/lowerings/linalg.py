@@ -73,7 +73,7 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
 
 
 def repacked(cx: Lowering, value: ir.Value, order: Order) -> Array:
-    """A real matrix of a known size, in this order, with aligned lines if it is small enough for that to matter."""
+    """A real matrix of a known size in this order. Lines are aligned, unless it is too large to care."""
     b, lines = cx.b, cx.stored(value).transposed(order)
     element, (rows, columns) = Type.of(lines.dtype), lines.shape
     assert isinstance(rows, int) and isinstance(columns, int)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dy2st.runtime.backends.native.arrays import Array, Buffer, Load, Restrider, Strided, contiguous_strides
 from dy2st.runtime.backends.native.facts import Facts
 from dy2st.runtime.backends.native.frame import Frame
-from dy2st.runtime.backends.native.kernels.matrix import ceil_div
+from dy2st.runtime.backends.native.kernels.matrix import ceil_div, unravel
 from dy2st.runtime.backends.native.kernels.threads import parallel_for
 from dy2st.runtime.backends.native.llvm import I8, PTR, Index, Value
 from dy2st.runtime.backends.native.nests.loops import usual_case, write_stage
@@ -22,6 +22,9 @@ _SMALL_WORK = 1 << 12
 _THREADED_WORK = 1 << 20
 _TASK_WORK = 1 << 18
 _WITHOUT_GIL_WORK = 1 << 21
+# What sharing saves besides instructions: for each point of an array that other cores have just written, and for
+# each byte of an input that a loop folds again and again, half of which then stays in each core's cache.
+_SPREAD_POINT_WORK, _REREAD_BYTE_WORK = 40, 2
 _MOST_TASKS = 32
 _TILE_POINTS = 1 << 12
 _PARTIAL_BYTES = 128 << 10
@@ -34,6 +37,8 @@ class Scheduler:
         self.b, self._frame, self._facts = frame.b, frame, facts
         # The number of the first atom made inside the innermost loop; None outside loops.
         self.loop_start: int | None = None
+        # Whether the last large piece of work was shared among threads.
+        self._is_spread = False
 
     def run(self, work: Size, write: Callable[[], None]) -> None:
         """Write code that does about this much work, and that neither fails nor calls Python."""
@@ -44,7 +49,9 @@ class Scheduler:
         if most <= _SMALL_WORK and b.line_count < _LONG_FUNCTION:
             write()
             return
+        jobs = b.module.likely_jobs
         closure = b.closure("nest", [], write)
+        self._is_spread = b.module.likely_jobs > jobs or (self._is_spread and most < _TASK_WORK)
         if most < _WITHOUT_GIL_WORK:
             b.call(closure.function, closure.captures)
             return
@@ -63,11 +70,20 @@ class Scheduler:
                 self._frame.charge(evaluate(self.b, work))
             write_stage(self.b, stages[0])
             return
-        stages = self._rebased(stages)
+        stages, weight = self._rebased(stages), work + sum(map(self._cache_work, stages))
         if len(stages) > 1:
-            self.run(work, lambda: self._write_tiles(stages, row_axes, work))
+            self.run(work, lambda: self._write_tiles(stages, row_axes, weight))
         else:
-            self.run(work, lambda: self._write_shared(stages[0].collapsed(), work))
+            self.run(work, lambda: self._write_shared(stages[0].collapsed(), weight))
+
+    def _cache_work(self, stage: Stage) -> Size:
+        is_repeated_fold = self.loop_start is not None and len(stage.folds) == len(stage.statements)
+        reread = [
+            load.dtype.itemsize
+            for load in (stage.accesses if is_repeated_fold else ())
+            if 0 not in load.strides and not load.buffers[0].is_owned
+        ]
+        return product(stage.shape) * (_SPREAD_POINT_WORK * self._is_spread + _REREAD_BYTE_WORK * sum(reread))
 
     def _is_inline(self, stage: Stage) -> bool:
         """A slice that changes from trip to trip is likely to be short, and a call would show."""
@@ -99,7 +115,7 @@ class Scheduler:
     def _in_parts(self, size: Size, step: Index, number: Index, most: int) -> tuple[Size, Size]:
         """The start and the length of one of the parts, of `step` items each, that `size` is cut into."""
         start = self._facts.unknown(number * step, 0)
-        if isinstance(size, int) and isinstance(step, int) and size % step == 0:
+        if step == 1 or (isinstance(size, int) and isinstance(step, int) and size % step == 0):
             return start, step
         length = self.b.min(evaluate(self.b, size - start), step)
         return start, self._facts.unknown(length, 0, min(most, interval(size)[1]))
@@ -107,17 +123,26 @@ class Scheduler:
     def _write_tiles(self, stages: Sequence[Stage], row_axes: int, work: Size) -> None:
         """Run a few rows at a time through all the stages, so that they stay in the nearest cache."""
         b = self.b
-        while row_axes > 1 and all(stage.can_merge(0) for stage in stages):
-            stages, row_axes = [stage.merged(0) for stage in stages], row_axes - 1
-        rows = stages[0].shape[0]
-        row_points = max(math.prod(map(likely_size, stage.shape[1:])) for stage in stages)
-        step = _even_step(rows, max(_TILE_POINTS // max(row_points, 1), 1))
-        tiles = ceil_div(evaluate(b, rows), step)
+        for axis in reversed(range(row_axes - 1)):
+            if all(stage.can_merge(axis) for stage in stages):
+                stages, row_axes = [stage.merged(axis) for stage in stages], row_axes - 1
+        steps: list[int] = []
+        for axis, rows in enumerate(stages[0].shape[:row_axes]):
+            row_points = max(math.prod(map(likely_size, stage.shape[axis + 1 :])) for stage in stages)
+            steps.append(_even_step(rows, max(_TILE_POINTS // max(row_points, 1), 1)))
+            if row_points <= 2 * _TILE_POINTS:
+                break
+        sizes = stages[0].shape[: len(steps)]
+        counts = [ceil_div(evaluate(b, size), step) for size, step in zip(sizes, steps, strict=True)]
+        tiles = math.prod(counts)
 
         def write_tile(tile: Index) -> None:
-            start, length = self._in_parts(rows, step, tile, step)
+            cuts = zip(sizes, steps, unravel(tile, counts), strict=True)
+            parts = [self._in_parts(size, step, number, step) for size, step, number in cuts]
             for stage in stages:
-                write_stage(b, stage.section(0, start, length))
+                for axis, part in enumerate(parts):
+                    stage = stage.section(axis, *part)
+                write_stage(b, stage)
 
         if interval(work)[1] < _THREADED_WORK:
             for tile in b.range(0, tiles):
@@ -146,13 +171,19 @@ class Scheduler:
         if axis is None:
             write_stage(b, stage)
             return
-        size = stage.shape[axis]
-        step, count = self._cut(stage, axis, self._task_count(work, most_tasks))
+        tasks = self._task_count(work, most_tasks)
+        step, count = self._cut(stage, axis, tasks)
+        cuts = [(axis, step, count)]
+        if _may_be_too_short(stage, axis):
+            cuts.append((axis + 1, *self._cut(stage, axis + 1, b.max(tasks // count, 1))))
+            count *= cuts[1][2]
         partials = [self._partials(stage, s, most_tasks) for s in stage.folds] if axis in stage.folded else []
 
         def write_task(task: Index) -> None:
-            most = step if isinstance(step, int) else interval(size)[1]
-            part = stage.section(axis, *self._in_parts(size, step, task, most))
+            part = stage
+            for (own, step, _), number in zip(cuts, unravel(task, [cut[2] for cut in cuts]), strict=True):
+                most = step if isinstance(step, int) else interval(stage.shape[own])[1]
+                part = part.section(own, *self._in_parts(stage.shape[own], step, number, most))
             rows = iter(partial.row(self._facts.unknown(task, 0)) for partial in partials)
             statements = [
                 dataclasses.replace(s, target=next(rows).load) if s.fold and partials else s
@@ -202,6 +233,17 @@ class Scheduler:
         assert isinstance(count, int)
         pointer = self.b.alloca(I8, max(count * dtype.itemsize, 2), align=64)
         return Array(shape, Load(dtype, 0, contiguous_strides(shape), pointer, (Buffer(is_owned=True),)))
+
+
+def _may_be_too_short(stage: Stage, axis: int) -> bool:
+    """Whether to cut the next axis too, as for a batch that may hold one image. Short rows stay whole."""
+    if (
+        isinstance(stage.shape[axis], int)
+        or axis + 1 == len(stage.shape)
+        or {axis, axis + 1} & {*stage.folded}
+    ):
+        return False
+    return math.prod(map(likely_size, stage.shape[axis + 1 :])) >= _TILE_POINTS
 
 
 def _even_step(size: Size, wanted: int) -> int:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
 from dy2st.runtime.backends.native.arrays import Buffer, Load, Node, Restride, Restrider, Strided
-from dy2st.runtime.backends.native.sizes import Size, Sizes, interval, product
+from dy2st.runtime.backends.native.sizes import Size, Sizes, interval, product, terms_of
 from dy2st.runtime.records import dataclass
+
+_LIKELY_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -129,5 +132,11 @@ class Stage:
 
 
 def likely_size(size: Size) -> int:
-    """A guess, for choosing between plans."""
-    return size if isinstance(size, int) else max(min(interval(size)[1], 256), 1)
+    """A guess, for choosing between plans. That of a product is the product of the guesses."""
+    if isinstance(size, int):
+        return size
+    terms = [
+        abs(factor) * math.prod(max(min(atom.high, _LIKELY_SIZE), 1) for atom in atoms)
+        for atoms, factor in terms_of(size).items()
+    ]
+    return max(min(interval(size)[1], max(terms)), 1)
