@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dy2st.runtime.backends.native.kernels import depthwise
-from dy2st.runtime.backends.native.kernels.gemm import Operands, gemm
+from dy2st.runtime.backends.native.kernels.gemm import Operands, count_thin_columns, gemm
 from dy2st.runtime.backends.native.kernels.matrix import (
     Matrix,
     block_length,
@@ -37,7 +37,7 @@ from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 from dy2st.runtime.records import dataclass, replace
 
 _COPIED_ROWS = 8
-_DEEPEST_THIN_END = 1 << 14
+_MOST_UNPACKED_POSITIONS = 256
 _FEWEST_UNFOLDED_FILTERS, _LONGEST_UNFOLDED_ROW = 64, 30
 
 
@@ -140,15 +140,15 @@ def convolve(b: Builder, conv: Convolution, x: Value, weight: Value, out: Value,
         return conv.group_weights(b, weight, item)
 
     product = _Product(b, conv, conv.filters, conv.channels, weights, out, conv.counts, is_forward=True)
-    if conv.is_pointwise:
-        product.write_pointwise(x)
-        return
-    staging = conv.forward_staging()
-    staging.write(b, conv.element, conv.batch * conv.groups * conv.channels, x, scratch)
-    if conv.taps == 1:  # the staged copy holds just the elements that are read
-        product.write_pointwise(scratch)
+    staging, staged = conv.forward_staging(), x if conv.is_pointwise else scratch
+    if not conv.is_pointwise:
+        staging.write(b, conv.element, conv.batch * conv.groups * conv.channels, x, scratch)
+    # With one tap, the staged copy holds just the elements that are read. Few of them need no packing.
+    is_small = staging.positions <= min(conv.filters, _MOST_UNPACKED_POSITIONS) and b.target.has_masked_loads
+    if conv.taps == 1 and not is_small:
+        product.write_pointwise(staged)
     else:
-        product.write(staging, scratch, [list(enumerate(staging.offsets()))], [1] * len(conv.sizes))
+        product.write(staging, staged, [list(enumerate(staging.offsets()))], [1] * len(conv.sizes))
 
 
 def input_gradient(
@@ -201,7 +201,7 @@ class _Product:
     ) -> None:
         """Each phase lists its taps, and fills every `steps`-th element of the output along each axis."""
         b, element, items = self.b, self.conv.element, self.conv.batch * self.conv.groups
-        if self.conv.is_depthwise:
+        if self.conv.is_depthwise and not self.conv.is_pointwise:
             depthwise.correlate(
                 b, element, items, staging, staged, self.weights, phases, steps, self.out, self.sizes
             )
@@ -210,13 +210,12 @@ class _Product:
         tap_bounds = table(b, [0, *itertools.accumulate(map(len, phases))])
         width = panel_width(b, element)
         chunk_rows = min(self.rows, CHUNK_ROWS)
+        is_one_tap = [*map(list, phases)] == [[(0, 0)]]
         # Without gaps, sums go straight to their places.
         is_direct = staging.extents[1:] == list(self.sizes[1:]) and math.prod(steps) == 1
-        # Positions that would leave the last vector nearly empty are dot products instead.
-        thin = staging.positions % b.lanes(element) if is_direct and self.is_forward else 0
-        thin *= (
-            thin <= b.lanes(element) // 4 < staging.positions // 8
-            and self.depth * self.conv.taps <= _DEEPEST_THIN_END
+        has_dots = is_direct and self.is_forward
+        thin = (
+            count_thin_columns(b, element, staging.positions, self.depth * self.conv.taps) if has_dots else 0
         )
         positions = staging.positions - thin
         panels, chunks = ceil_div(positions, width), ceil_div(self.rows, chunk_rows)
@@ -244,7 +243,16 @@ class _Product:
 
             def multiply(columns: Index) -> None:
                 multiply_panel(
-                    b, element, rows, columns, self.depth, left, right, block, all_rows=self.rows, taps=taps
+                    b,
+                    element,
+                    rows,
+                    columns,
+                    self.depth,
+                    left,
+                    right,
+                    block,
+                    all_rows=self.rows,
+                    taps=None if is_one_tap else taps,
                 )
 
             with_panel_columns(b, positions, first, width, multiply)

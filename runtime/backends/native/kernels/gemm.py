@@ -32,7 +32,7 @@ from dy2st.runtime.records import dataclass
 _PANEL_DEPTH = 512  # a panel then takes at most 128 KiB, and stays in the second-level cache
 _TASK_ROWS = 96  # at least, to pay for the task's own copy of its panel
 _MOST_TASK_ROWS = 384
-_DEEPEST_THIN_END = 4096
+_DEEPEST_THIN_END = 1 << 14
 _WANTED_TASKS = 8
 _NEAR_BYTES = 128 << 10  # an operand this small is cheap to read with any stride
 _NEAREST_BYTES, _CACHED_BYTES = 16 << 10, 512 << 10
@@ -55,11 +55,13 @@ def gemm(
     batch: Index = 1,
 ) -> None:
     """`out = left @ right` for the operands of each item of a batch."""
-    if isinstance(n, int) and isinstance(k, int) and _has_thin_end(b, element, m, n, k, operands(0)):
-        gemm(b, element, m, n - n % b.lanes(element), k, operands, batch)
-        _write_thin_end(b, element, m, n, k, operands, batch)  # second, when `left` is in cache
-        return
     lanes, width = b.lanes(element), panel_width(b, element)
+    thin = (
+        count_thin_columns(b, element, n, k)
+        if not at_most(m, 64) and operands(0).left.column_stride == 1
+        else 0
+    )
+    n -= thin
     panels = ceil_div(n, width)
     task_rows = _task_rows(m, panels * batch if isinstance(batch, int) else panels)
     row_blocks = ceil_div(m, task_rows)
@@ -79,34 +81,20 @@ def gemm(
                 sweep.write(first_column + offset, count)
 
         with_panel_columns(b, n, first_column, width, write_panel)
+        if thin:
+            with b.if_(first_column + width >= n):
+                sweep.write_thin_end(n, thin)
 
     cycles = b.min(m, task_rows) * ceil_div(b.min(n, width), lanes) * k // 2
     parallel_range(b, batch * panels * row_blocks, cycles, write_task)
 
 
-def _has_thin_end(b: Builder, element: Type, m: Index, n: int, k: int, operands: Operands) -> bool:
-    """Whether the last vector of each row would be nearly empty, and that matters."""
+def count_thin_columns(b: Builder, element: Type, n: Index, k: Index) -> int:
+    """The columns that would leave the last vector of each row nearly empty, if that matters."""
     lanes = b.lanes(element)
-    is_thin = lanes < n < 16 * lanes and 0 < n % lanes <= lanes // 4
-    return (
-        is_thin
-        and 16 * lanes <= k <= _DEEPEST_THIN_END
-        and not at_most(m, 64)
-        and operands.left.column_stride == 1
-    )
-
-
-def _write_thin_end(
-    b: Builder, element: Type, m: Index, n: int, k: int, operands: Callable[[Index], Operands], batch: Index
-) -> None:
-    """Compute the columns past the last whole vector as dot products."""
-    count = n % b.lanes(element)
-    columns = Matrix(b.alloca(element, count * k, align=64), k, 1)
-    for item in b.range(0, batch):
-        own = operands(item)
-        for step in b.range(0, k):
-            columns.T.store(b, own.right.load(b, element.vector(count), step, n - count), step, 0)
-        dot_products(b, element, count, m, k, columns, own.left.T, own.out.at(b, element, 0, n - count).T)
+    if not (at_most(n, 16 * lanes) and at_most(k, _DEEPEST_THIN_END)):
+        return 0
+    return n % lanes if n > lanes and n % lanes <= lanes // 4 and k >= 16 * lanes else 0
 
 
 def _task_rows(m: Index, panels: Index) -> int:
@@ -151,6 +139,17 @@ class _Sweep:
                 if not is_direct:
                     with b.if_(first + depth >= self.k):
                         self._store_by_columns(block, rows, columns, out.at(b, element, offset, 0))
+
+    def write_thin_end(self, first_column: Index, count: int) -> None:
+        """These columns are dot products, taken while the rows of `left` are still in cache."""
+        b, element, k, operands = self.b, self.element, self.k, self.operands
+        assert isinstance(k, int)
+        columns = Matrix(b.alloca(element, count * k, align=64), k, 1)
+        for step in b.range(0, k):
+            columns.T.store(b, operands.right.load(b, element.vector(count), step, first_column), step, 0)
+        left = operands.left.at(b, element, self.first_row, 0)
+        out = operands.out.at(b, element, self.first_row, first_column)
+        dot_products(b, element, count, self.rows, k, columns, left.T, out.T)
 
     def _store_by_columns(self, block: Matrix, rows: Index, columns: Index, out: Matrix) -> None:
         b, element = self.b, self.element

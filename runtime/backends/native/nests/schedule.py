@@ -22,8 +22,8 @@ _SMALL_WORK = 1 << 12
 _THREADED_WORK = 1 << 20
 _TASK_WORK = 1 << 18
 _WITHOUT_GIL_WORK = 1 << 21
-# What sharing saves besides instructions: for each point of an array that other cores have just written, and for
-# each byte of an input that a loop folds again and again, half of which then stays in each core's cache.
+# What sharing saves besides instructions: for each point of an array that other cores have just written,
+# and for each byte of an input that a loop folds again and again, which then stays in several caches.
 _SPREAD_POINT_WORK, _REREAD_BYTE_WORK = 40, 2
 _MOST_TASKS = 32
 _TILE_POINTS = 1 << 12
