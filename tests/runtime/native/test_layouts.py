@@ -66,3 +66,18 @@ def test_loops_over_narrow_arrays(function, always, rows, monkeypatch, tmp_path)
         pairs = zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
         for given, wanted in [*pairs, (ours, theirs)]:
             np.testing.assert_allclose(given, wanted, rtol=1e-9, atol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "complex64"])
+@pytest.mark.parametrize("shape", [(67, 131), (1031, 11), (3, 70, 45), (700, 900)])
+@pytest.mark.parametrize("is_sized", [False, True])
+def test_operands_that_lie_across_the_vectors(shape, dtype, is_sized):
+    def cross(x, y):
+        return x + y.mT, (x * 2).sum(axis=-1), (y.mT[..., ::-1, 1:] - x[..., 1:]).sum(axis=-2)
+
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(-9, 9, shape).astype(dtype), rng.integers(-9, 9, shape).astype(dtype).mT.copy()
+    spec = None if is_sized else [InputSpec([None] * len(shape), dtype)] * 2
+    found = to_static(cross, input_spec=spec, backend="native", full_graph=True)(x, y)
+    for given, wanted in zip(found, cross(x, y), strict=True):
+        np.testing.assert_array_equal(given, wanted, strict=True)

@@ -137,3 +137,50 @@ def test_any_number_of_rows_times_transposed_weights():
     for rows in (0, 1, 2, 7, 20, 21):
         x, weights, _ = operands(rows, 301, 512, "CFC", np.float32)
         np.testing.assert_array_equal(static(x, weights.T), x @ weights)
+
+
+def whole_numbers(shape, dtype):
+    return np.random.default_rng(0).integers(-9, 10, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("shape", [(40, 65), (131, 70), (530, 413), (5003, 37), (3, 70, 90)])
+@pytest.mark.parametrize("dtype", "fd")
+def test_a_matrix_times_its_own_transpose(shape, dtype):
+    def gram(x):
+        return x.mT @ x, (x @ x.mT if len(x) < 1000 else x)
+
+    x = whole_numbers(shape, dtype)
+    for found, expected in zip(to_static(gram, backend="native", full_graph=True)(x), gram(x), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((9001, 20), (9001, 33)), ((4096, 3), (4096, 200)), ((300, 500), (300, 270))]
+)
+def test_deep_and_transposed_products(shapes):
+    left, right = (whole_numbers(shape, np.float32) for shape in shapes)
+    static = to_static(lambda x, y: x.T @ y, backend="native", full_graph=True)
+    np.testing.assert_array_equal(static(left, right), left.T @ right, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(9, 12), (50, 50), (70, 203), (257, 130), (700, 90), (30, 3000)])
+@pytest.mark.parametrize("dtype", "fd")
+def test_a_matrix_that_a_loop_reads_every_way(shape, dtype):
+    def forward(a, x):
+        for _ in range(9):
+            x = np.resize(a @ x % 7, a.shape[1])
+        return x
+
+    def both(a, x):
+        for _ in range(9):
+            x = a.T @ (a @ x % 7) % 5
+            for column in range(x.argmax() % 5):
+                x = x + a[:, column].sum() % 3 + a[:, column].max()
+        return x
+
+    a, x = whole_numbers(shape, dtype), whole_numbers(shape[1], dtype)
+    for function in (forward, both):
+        static = to_static(function, backend="native", full_graph=True)
+        for _ in range(2):  # each call reads the matrix in another order, and must see its changes
+            np.testing.assert_array_equal(static(a, x), function(a, x), strict=True)
+            a[0] += 1

@@ -53,14 +53,13 @@ def gemm(
     k: Index,
     operands: Callable[[Index], Operands],
     batch: Index = 1,
+    *,
+    is_symmetric: bool = False,
 ) -> None:
-    """`out = left @ right` for the operands of each item of a batch."""
+    """`out = left @ right` for the operands of each item of a batch. Half of a symmetric one is copied."""
     lanes, width = b.lanes(element), panel_width(b, element)
-    thin = (
-        count_thin_columns(b, element, n, k)
-        if not at_most(m, 64) and operands(0).left.column_stride == 1
-        else 0
-    )
+    has_dots = not at_most(m, 64) and operands(0).left.column_stride == 1 and not is_symmetric
+    thin = count_thin_columns(b, element, n, k) if has_dots else 0
     n -= thin
     panels = ceil_div(n, width)
     task_rows = _task_rows(m, panels * batch if isinstance(batch, int) else panels)
@@ -74,13 +73,19 @@ def gemm(
             item, panel, row_block = unravel(task, [batch, panels, row_blocks])
         first_row, first_column = row_block * task_rows, panel * width
         rows = block_length(b, m, first_row, task_rows)
+        if is_symmetric:
+            skipped = b.min(b.max(first_column - first_row, 0), rows)
+            first_row, rows = first_row + skipped, rows - skipped
         sweep = _Sweep(b, element, m, k, operands(item), first_row, rows)
 
         def write_panel(columns: Index) -> None:
             for offset, count in blocks(b, columns, width if isinstance(columns, int) else lanes):
                 sweep.write(first_column + offset, count)
 
-        with_panel_columns(b, n, first_column, width, write_panel)
+        with b.if_(rows > 0):
+            with_panel_columns(b, n, first_column, width, write_panel)
+        if is_symmetric:
+            sweep.mirror(first_column, width)
         if thin:
             with b.if_(first_column + width >= n):
                 sweep.write_thin_end(n, thin)
@@ -95,6 +100,13 @@ def count_thin_columns(b: Builder, element: Type, n: Index, k: Index) -> int:
     if not (at_most(n, 16 * lanes) and at_most(k, _DEEPEST_THIN_END)):
         return 0
     return n % lanes if n > lanes and n % lanes <= lanes // 4 and k >= 16 * lanes else 0
+
+
+def is_near(element: Type, k: Index, stride: Index) -> bool:
+    """Whether an operand with this stride along `k` is cheap to read in place."""
+    return at_most(
+        (max(k, 1) if at_most(k, _PANEL_DEPTH) else _PANEL_DEPTH) * stride * element.size, _NEAR_BYTES
+    )
 
 
 def _task_rows(m: Index, panels: Index) -> int:
@@ -119,7 +131,7 @@ class _Sweep:
         self.panel = b.alloca(element, self.buffer_rows * panel_width(b, element), align=64)
         left = operands.left
         # A large transposed operand would use only a few bytes of each line and page.
-        self.copies_left = left.row_stride == 1 and not self._is_near(left.column_stride)
+        self.copies_left = left.row_stride == 1 and not is_near(element, k, left.column_stride)
 
     def write(self, first_column: Index, columns: Index) -> None:
         b, element = self.b, self.element
@@ -151,6 +163,14 @@ class _Sweep:
         out = operands.out.at(b, element, self.first_row, first_column)
         dot_products(b, element, count, self.rows, k, columns, left.T, out.T)
 
+    def mirror(self, first_column: Index, columns: int) -> None:
+        """Copy the rows that lie below the diagonal's block, if any, to their places above it."""
+        b, element, out = self.b, self.element, self.operands.out
+        first = b.max(self.first_row, first_column + columns)
+        for offset, rows in blocks(b, self.first_row + self.rows - first, CHUNK_ROWS):
+            block, image = (each.at(b, element, first + offset, first_column) for each in (out, out.T))
+            self._store_by_columns(block, rows, columns, image)
+
     def _store_by_columns(self, block: Matrix, rows: Index, columns: Index, out: Matrix) -> None:
         b, element = self.b, self.element
         flipped = Matrix(b.alloca(element, panel_width(b, element) * CHUNK_ROWS, align=64), CHUNK_ROWS, 1)
@@ -158,9 +178,6 @@ class _Sweep:
         for column in b.range(0, columns):
             for row, mask in vector_steps(b, rows, self.lanes, compact=True):
                 out.T.store(b, flipped.load(b, element.vector(self.lanes), column, row), column, row, mask)
-
-    def _is_near(self, stride: Index) -> bool:
-        return at_most(self.depth_step * stride * self.element.size, _NEAR_BYTES)
 
     def _left(self, row: Index, rows: Index, first: Index, depth: Index) -> Matrix:
         left = self.operands.left.at(self.b, self.element, row, first)
@@ -174,7 +191,9 @@ class _Sweep:
         b, right = self.b, self.operands.right.at(self.b, self.element, first, first_column)
         padded = ceil_div(columns, self.lanes) * self.lanes if isinstance(columns, int) else self.lanes
         is_cached = at_most(self.k * right.row_stride * self.element.size, _CACHED_BYTES)
-        is_read_seldom = at_most(self.m, 64 if self._is_near(right.row_stride) else 24 if is_cached else 6)
+        is_read_seldom = at_most(
+            self.m, 64 if is_near(self.element, self.k, right.row_stride) else 24 if is_cached else 6
+        )
         is_read_seldom |= at_most(self.k * right.row_stride * self.element.size, _NEAREST_BYTES)
         if right.column_stride == 1 and is_read_seldom and (b.target.has_masked_loads or columns == padded):
             return right

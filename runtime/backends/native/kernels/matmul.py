@@ -10,6 +10,7 @@ from dy2st.runtime.backends.native.kernels import lanes
 from dy2st.runtime.backends.native.kernels.gemm import Operands, gemm
 from dy2st.runtime.backends.native.kernels.matrix import Matrix, at_most, vector_steps
 from dy2st.runtime.backends.native.kernels.matvec import ROWS_AT_ONCE, dot_products, scaled_rows
+from dy2st.runtime.backends.native.kernels.tiles import panel_width
 from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
 
 __all__ = ["Matrix", "matmul", "numpy_is_faster"]
@@ -34,6 +35,8 @@ def matmul(
     left: Matrix,
     right: Matrix,
     out: Matrix,
+    *,
+    is_symmetric: bool = False,
 ) -> None:
     """`out[m, n] = left[m, k] @ right[k, n]`; `out` overlaps neither."""
     if m == 0 or n == 0:
@@ -41,6 +44,10 @@ def matmul(
     left, right, out = _normalized(left, m, k), _normalized(right, k, n), _normalized(out, m, n)
     if dtype.kind != "f" or k == 0:
         _plain(b, dtype, m, n, k, left, right, out)
+    elif (
+        is_symmetric and isinstance(n, int) and n > panel_width(b, Type.of(dtype)) and out.column_stride == 1
+    ):
+        gemm(b, Type.of(dtype), m, n, k, lambda _: Operands(left, right, out), is_symmetric=True)
     elif m != 1 and (n == 1 or (out.column_stride != 1 and out.row_stride == 1)):
         _real(b, Type.of(dtype), n, m, k, right.T, left.T, out.T)
     else:

@@ -5,19 +5,24 @@ from __future__ import annotations
 from dy2st.runtime import ir, ops
 from dy2st.runtime.backends.native.arrays import Array, Order
 from dy2st.runtime.backends.native.kernels.elementwise import is_supported
+from dy2st.runtime.backends.native.kernels.gemm import is_near
 from dy2st.runtime.backends.native.kernels.matmul import Matrix, matmul, numpy_is_faster
 from dy2st.runtime.backends.native.kernels.matvec import CACHED_BYTES
 from dy2st.runtime.backends.native.kernels.packing import pack
 from dy2st.runtime.backends.native.kernels.rules.batches import each_matrix
+from dy2st.runtime.backends.native.kernels.tiles import panel_width
 from dy2st.runtime.backends.native.llvm import Type
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.lowerings.broadcasting import common_shape, stretched
 from dy2st.runtime.backends.native.lowerings.elementwise import apply
 from dy2st.runtime.backends.native.lowerings.reductions import fold
+from dy2st.runtime.backends.native.nests.statements import Stage, Statement, likely_size
 from dy2st.runtime.backends.native.sizes import Size, evaluate, product
 
 # A product of more multiply-adds than this is shared among threads by itself, instead of with its batch.
 _LARGE_PRODUCT = 1 << 24
+_SMALLEST_CUT_PRODUCT, _SHORTEST_RUN, _FEWEST_PARTS = 1 << 21, 256, 8
+_PARTIAL_BYTES, _LARGEST_COPY = 1 << 20, 16 << 20
 
 
 def _inner_size(cx: Lowering, op: ir.Op) -> Size:
@@ -57,19 +62,73 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
         merged = left.reshaped((rows, k))
         if merged is not None:
             right = right.arranged((k, n), [len(batch), len(batch) + 1])
-            left, out, m = merged, out.with_contiguous_shape((rows, n)), rows
+            left, out = merged, out.with_contiguous_shape((rows, n))
+    is_symmetric = left == _flipped(right)
+    if parts := _count_parts(left, out):
+        _multiply_in_parts(cx, left, right, out, parts, is_symmetric)
+    else:
+        _multiply(cx, cx.copy(left) if _is_better_copied(cx, left, out) else left, right, out, is_symmetric)
+    return out if order else out.with_contiguous_shape(shape)
+
+
+def _flipped(matrices: Array) -> Array:
+    return matrices.transposed([*range(matrices.ndim - 2), matrices.ndim - 1, matrices.ndim - 2])
+
+
+def _multiply(cx: Lowering, left: Array, right: Array, out: Array, is_symmetric: bool) -> None:
+    (m, n), k = (
+        out.shape[-2:],
+        min(left.shape[-1], right.shape[-2], key=lambda size: not isinstance(size, int)),
+    )
 
     def write() -> None:
         sizes = [evaluate(cx.b, size) for size in (m, n, k)]
         work = evaluate(cx.b, m * n * k)
 
         def multiply(*operands: Matrix) -> None:
-            matmul(cx.b, dtype, sizes[0], sizes[1], sizes[2], *operands)
+            matmul(cx.b, out.dtype, sizes[0], sizes[1], sizes[2], *operands, is_symmetric=is_symmetric)
 
         each_matrix(cx, [left, right, out], work // 8 + 8, multiply, share=work < _LARGE_PRODUCT)
 
     cx.run_kernel(out.size * k, write)
-    return out if order else out.with_contiguous_shape(shape)
+
+
+def _is_better_copied(cx: Lowering, left: Array, out: Array) -> bool:
+    """The kernel would gather a large transposed operand again for every panel of columns."""
+    if left.ndim != 2 or left.dtype.kind != "f" or not isinstance(left.size, int):
+        return False
+    element, (_, k), (_, stride) = Type.of(left.dtype), left.shape, left.load.strides
+    has_panels = likely_size(out.shape[1]) > 3 * panel_width(cx.b, element) and out.is_contiguous
+    is_far = isinstance(k, int) and isinstance(stride, int) and stride > 1 and not is_near(element, k, stride)
+    return has_panels and is_far and left.size * element.size <= _LARGEST_COPY
+
+
+def _count_parts(left: Array, out: Array) -> int:
+    """How many runs to cut a long sum into, where the result is too small to be shared out. 0 is none."""
+    k, points = left.shape[-1], out.size
+    if left.ndim != 2 or left.dtype.kind != "f" or not isinstance(k, int) or not isinstance(points, int):
+        return 0
+    if 1 in out.shape or points * k < _SMALLEST_CUT_PRODUCT:
+        return 0
+    parts = min(k // _SHORTEST_RUN, _PARTIAL_BYTES // (points * left.dtype.itemsize))
+    return parts if parts >= _FEWEST_PARTS else 0
+
+
+def _multiply_in_parts(
+    cx: Lowering, left: Array, right: Array, out: Array, parts: int, is_symmetric: bool
+) -> None:
+    (m, n), k = out.shape, left.shape[1]
+    assert isinstance(k, int)
+    step, rest = divmod(k, parts)
+    partials = cx.allocate((parts + bool(rest), m, n), out.dtype)
+    lefts = left.view((parts, m, step), lambda at, strides: (at, [strides[1] * step, *strides]))
+    rights = right.view((parts, step, n), lambda at, strides: (at, [strides[0] * step, *strides]))
+    _multiply(cx, lefts, rights, partials.section(0, 0, parts), is_symmetric)
+    if rest:
+        ends = left.section(1, k - rest, rest), right.section(0, k - rest, rest)
+        _multiply(cx, *ends, partials.row(parts), is_symmetric)
+    total = Statement(partials.node, out.repeated(partials.shape).load, "add")
+    cx.queue.submit(Stage(partials.shape, (total,), (0,)))
 
 
 def repacked(cx: Lowering, value: ir.Value, order: Order) -> Array:

@@ -17,6 +17,8 @@ WIDEST_SPAN = 4
 _SHORT_AXIS = 7
 _TINY_POINTS = 64
 _FOLD_LATENCY = 4
+# The extent, across the vectors, of a block that is transposed; the points and the operands that suit that.
+BLOCK_DEPTH, _FEWEST_TRANSPOSED, _MOST_TRANSPOSED = 32, 1 << 12, 4
 # Wider vectors take longer to compile, which only many points repay.
 _MANY_POINTS, _LONGEST_WIDENED = 1 << 14, 400
 
@@ -120,6 +122,31 @@ def _may_vectorize(stage: Stage, axis: int) -> bool:
     return True
 
 
+def crossing_loads(stage: Stage, spread: Sequence[tuple[int, int]], target: Target) -> tuple[int, list[Load]]:
+    """An axis across the vectors, and the operands along it that are worth transposing in blocks."""
+    sizes = list(map(likely_size, stage.shape))
+    if len(spread) != 1 or len(sizes) < 2 or math.prod(sizes) < _FEWEST_TRANSPOSED or stage.is_sequential:
+        return 0, []
+    ((along, _),) = spread
+    if along in stage.folded or sizes[along] < 16:
+        return 0, []
+    for across, size in enumerate(stage.shape):
+        is_whole = not stage.folded or (stage.folded == (across,) and interval(size)[1] <= BLOCK_DEPTH)
+        loads = [
+            load
+            for load in (stage.accesses if is_whole and across != along else ())
+            if load.strides[across] == 1
+            and likely_size(load.strides[along]) > WIDEST_SPAN
+            and load.dtype.itemsize in (4, 8)
+            and 2 * sizes[across] * load.dtype.itemsize > target.vector_bytes
+            and load.gathered is None
+            and stage.written.isdisjoint(load.buffers)
+        ]
+        if loads:
+            return across, loads[:_MOST_TRANSPOSED]
+    return 0, []
+
+
 def _access_cost(load: Load, spread: Sequence[tuple[int, int]], registers: float, *, is_store: bool) -> float:
     lanes = math.prod(extent for _, extent in spread)
     if load.gathered is not None and any(load.gathered.varies_along(axis) for axis, _ in spread):
@@ -144,8 +171,11 @@ def _cost(stage: Stage, spread: Sequence[tuple[int, int]], target: Target) -> fl
     lanes = math.prod(extent for _, extent in spread)
     registers = -(-lanes // _register_lanes(stage, target))
     step: float = sum(node.own_cost for node in stage.nodes) * registers
+    across, crossing = crossing_loads(stage, spread, target)
     for node in stage.nodes:
-        if isinstance(node, Load) and node not in stage.targets:
+        if node in crossing:
+            step += (3 + math.log2(lanes)) * registers * max(lanes / sizes[across], 1)
+        elif isinstance(node, Load) and node not in stage.targets:
             step += _access_cost(node, spread, registers, is_store=False)
     finish = 0.0
     for statement in stage.statements:

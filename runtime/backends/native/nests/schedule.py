@@ -15,6 +15,7 @@ from dy2st.runtime.backends.native.llvm import I8, PTR, Index, Value
 from dy2st.runtime.backends.native.nests.loops import usual_case, write_stage
 from dy2st.runtime.backends.native.nests.plan import is_tiny, plan
 from dy2st.runtime.backends.native.nests.statements import Stage, Statement, likely_size
+from dy2st.runtime.backends.native.nests.transposing import write_in_blocks
 from dy2st.runtime.backends.native.sizes import Size, atoms_of, evaluate, interval, product
 
 # Amounts of work, in instructions for one element each.
@@ -142,7 +143,7 @@ class Scheduler:
             for stage in stages:
                 for axis, part in enumerate(parts):
                     stage = stage.section(axis, *part)
-                write_stage(b, stage)
+                write_in_blocks(self._facts, stage)
 
         if interval(work)[1] < _THREADED_WORK:
             for tile in b.range(0, tiles):
@@ -169,7 +170,7 @@ class Scheduler:
         b = self.b
         axis, most_tasks = self._axis_to_share(stage) if interval(work)[1] >= _THREADED_WORK else (None, 1)
         if axis is None:
-            write_stage(b, stage)
+            write_in_blocks(self._facts, stage)
             return
         tasks = self._task_count(work, most_tasks)
         step, count = self._cut(stage, axis, tasks)
@@ -189,7 +190,7 @@ class Scheduler:
                 dataclasses.replace(s, target=next(rows).load) if s.fold and partials else s
                 for s in part.statements
             ]
-            write_stage(b, Stage(part.shape, tuple(statements), part.folded))
+            write_in_blocks(self._facts, Stage(part.shape, tuple(statements), part.folded))
 
         parallel_for(b, count, write_task, when=count > 1)
         for statement, partial in zip(stage.folds, partials, strict=False):
