@@ -10,7 +10,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from dy2st.runtime.backends.native.kernels.elementwise import Lanes
 from dy2st.runtime.backends.native.llvm import Value
 from dy2st.runtime.backends.native.sizes import Size, Sizes, product
 from dy2st.runtime.ir import INDEX
-from dy2st.runtime.ops import Primitive
+from dy2st.runtime.ops import Primitive, where
 from dy2st.runtime.records import dataclass, field
 
 # The instructions that a function such as exp is taken to need.
@@ -144,7 +144,24 @@ class Load(Strided):
 
     @property
     def own_cost(self) -> int:
-        return 0 if self.gathered is None else 4
+        return 0 if self.gathered is None or jump_of(self) else 4
+
+
+class Jump(NamedTuple):
+    """The simplest gather: where `is_past` holds, elements lie a fixed distance further on."""
+
+    is_past: Node
+    distance: Size
+
+
+def jump_of(load: Load) -> Jump | None:
+    choice = load.gathered
+    if not isinstance(choice, Apply) or choice.primitive is not where:
+        return None
+    is_past, far, near = choice.operands
+    if not (isinstance(far, Position) and isinstance(near, Position)):
+        return None
+    return None if near.offset != 0 or any(far.strides + near.strides) else Jump(is_past, far.offset)
 
 
 class Restrider:

@@ -16,6 +16,7 @@ from dy2st.runtime.backends.native.frame import Frame, MakeError
 from dy2st.runtime.backends.native.layouts import Layouts
 from dy2st.runtime.backends.native.llvm import Condition
 from dy2st.runtime.backends.native.nests.plan import WIDEST_SPAN
+from dy2st.runtime.backends.native.nests.points import is_complex_size
 from dy2st.runtime.backends.native.numpy_calls import NumpyCalls
 from dy2st.runtime.backends.native.sizes import Size, interval
 from dy2st.runtime.backends.native.usage import Usage
@@ -120,6 +121,8 @@ class Lowering(Workspace):
         node = array.node
         is_long = len(node.nodes) > _MOST_NODES or len(node.loads) > _MOST_LOADS
         if not array.shape:
+            if is_complex_size(node) and self.usage.readers[value] == 1 and not node.loads:
+                return  # a comparison may not need it
             if is_long or self.is_ready(array):  # waiting lets further reductions join the same pass
                 self.evaluated(value)
             return

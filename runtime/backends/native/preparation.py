@@ -5,9 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from dy2st.runtime import ops
+from dy2st.runtime.backends.native.chains import shorten_chains
 from dy2st.runtime.backends.native.memory import holds_tiny_arrays
 from dy2st.runtime.backends.native.usage import Usage
 from dy2st.runtime.ir import INDEX, ArrayType, Block, Op, Program, Value, constant, substitute
+
+# A longer body has other work to do while it waits.
+_LONGEST_CHAINED = 100
 
 
 def prepare(program: Program) -> None:
@@ -21,6 +25,8 @@ def _rewrite(block: Block, usage: Usage, *, is_in_loop: bool) -> None:
         is_loop = op.primitive is ops.while_op
         for nested in op.blocks:
             _rewrite(nested, usage, is_in_loop=is_in_loop or is_loop)
+        if is_loop and len(op.blocks[0].ops) <= _LONGEST_CHAINED:
+            shorten_chains(op.blocks[0], usage.readers)
         slots = [slot for slot in ops.loop_slots(op) if slot.argument not in usage.pinned] if is_loop else []
         if shrinking := [slot for slot in slots if _only_shrinks(slot)]:
             _carry_bounds(block, op, shrinking)

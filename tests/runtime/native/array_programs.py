@@ -39,6 +39,7 @@ class Generator:
             self.scan,
             self.extreme,
             self.join,
+            self.roll,
             self.product,
         ]
         for _ in range(self.rng.randint(3, 9)):
@@ -195,6 +196,18 @@ class Generator:
             if x.ndim
             else x
         )
+
+    def roll(self, x):
+        if not x.ndim:
+            return x
+        axis = self.rng.randrange(x.ndim)
+        cut = self.rng.choice([1, -1, self.rng.randint(0, self.shape(x)[axis])])
+        keys = [
+            tuple(part if own == axis else ops.Slice() for own in range(x.ndim))
+            for part in (ops.Slice(cut), ops.Slice(None, cut))
+        ]
+        pieces = [self.emit(ops.index, x, key=key) for key in keys]
+        return self.emit(ops.add, self.emit(ops.concatenate, *pieces, axis=axis), x)
 
     def product(self, x):
         if not x.ndim:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from dy2st.runtime.backends.native.kernels.floats import libm, per_lane
+from dy2st.runtime.backends.native.kernels.floats import by_width, libm, per_lane, with_rare_path
 from dy2st.runtime.backends.native.kernels.lanes import Complex
 from dy2st.runtime.backends.native.llvm import F64, Builder, Value
 
@@ -52,6 +53,16 @@ def absolute(b: Builder, x: Complex) -> Value:
 
 def scalar_absolute(b: Builder, x: Complex) -> Value:
     return libm(b, "hypot", x.real, x.imag)
+
+
+def stand_in_for_absolute(b: Builder, x: Complex, limit: float, exact: Callable[[], Value]) -> Value:
+    """A value on the same side of `limit` as `abs(x)`. The squares decide, unless rounding might matter."""
+    square = b.fma(x.real, x.real, x.imag * x.imag)
+    margin = by_width(square, 1e-5, 1e-13)
+    is_above, is_below = square > limit**2 * (1 + margin), square < limit**2 * (1 - margin)
+    return with_rare_path(
+        b, b.select(is_above, b.const(square.type, math.inf), 0), ~(is_above | is_below), exact
+    )
 
 
 def _call_libm(b: Builder, name: str, *parts: Value) -> list[Value]:

@@ -70,7 +70,8 @@ def _optimized(text: str, module: Module) -> Iterator[Any]:
         with llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context) as parsed:
             parsed.verify()
             options = llvm.create_pipeline_tuning_options(speed_level=2)
-            options.slp_vectorization = True
+            # Arrays are vectors already, and pairing up scalars puts shuffles into their chains.
+            options.slp_vectorization = False
             options.loop_vectorization = True
             options.loop_unrolling = False
             with llvm.create_pass_builder(machine, options) as passes:

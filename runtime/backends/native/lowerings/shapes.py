@@ -17,7 +17,11 @@ from dy2st.runtime.backends.native.lowerings.elementwise import apply
 from dy2st.runtime.backends.native.lowerings.integers import exact_scalar
 from dy2st.runtime.backends.native.lowerings.linalg import repacked
 from dy2st.runtime.backends.native.lowerings.reductions import fold
+from dy2st.runtime.backends.native.nests.statements import likely_size
 from dy2st.runtime.backends.native.sizes import LARGEST_SIZE, Size, Sizes, product
+from dy2st.runtime.records import replace
+
+_FEWEST_ROLLED = 128
 
 
 def _given_shape(cx: Lowering, op: ir.Op, first: Array | None = None) -> Sizes:
@@ -132,6 +136,8 @@ def lower_concatenate(cx: Lowering, op: ir.Op) -> Array:
     ]
     cx.require_as_kernel(all_of(matches), op)
     shape[axis] = sum(columns[axis])
+    if view := _rolled(cx, op, parts, tuple(shape)):
+        return view
     result = cx.allocate(tuple(shape), parts[0].dtype, order=cx.orders.get(op.result))
     start: Size = 0
     for part in parts:
@@ -139,3 +145,34 @@ def lower_concatenate(cx: Lowering, op: ir.Op) -> Array:
         cx.assign(place, part.arranged(place.shape, range(part.ndim)))
         start += part.shape[axis]
     return result
+
+
+def _rolled(cx: Lowering, op: ir.Op, parts: list[Array], shape: Sizes) -> Array | None:
+    """Two pieces of one array, as from `np.roll`, need no copy if a single elementwise op reads them."""
+    readers, size, axis = cx.usage.readers[op.result], product(shape), op.attrs["axis"]
+    is_fused = readers == 1 and cx.usage.sweeps[op.result] == 1 and op.result not in cx.orders
+    if len(parts) != 2 or not is_fused or not isinstance(size, int) or size < _FEWEST_ROLLED:
+        return None
+    if not all(part.is_stored for part in parts) or not cx.b.target.has_masked_loads:
+        return None
+    first, second = (part.load for part in parts)
+    strides = max(parts, key=lambda part: likely_size(part.shape[axis])).load.strides
+    if first.pointer is not second.pointer or first.buffers != second.buffers or strides[-1] != 1:
+        return None
+    for part in parts:
+        if any(
+            own != step and count != 1
+            for own, step, count in zip(part.load.strides, strides, part.shape, strict=True)
+        ):
+            return None
+    length = parts[0].shape[axis]
+    along = Position(ir.INDEX.dtype, 0, tuple(int(other == axis) for other in range(len(shape))))
+    seam, distance, zero = (
+        Array.of_size(number).repeated(shape).node
+        for number in (length, second.offset - first.offset - length * strides[axis], 0)
+    )
+    is_past = apply(ops.greater_equal, ir.BOOL.dtype, along, seam)
+    return Array(
+        shape,
+        replace(first, strides=strides, gathered=apply(ops.where, ir.INDEX.dtype, is_past, distance, zero)),
+    )

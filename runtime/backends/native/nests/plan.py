@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from dy2st.runtime.backends.native.arrays import FUNCTION_COST, Load, Node, Position
+from dy2st.runtime.backends.native.arrays import FUNCTION_COST, Load, Node, Position, jump_of
 from dy2st.runtime.backends.native.llvm import Target
 from dy2st.runtime.backends.native.nests.statements import Stage, likely_size
 from dy2st.runtime.backends.native.sizes import Size, interval, product
@@ -150,7 +150,8 @@ def crossing_loads(stage: Stage, spread: Sequence[tuple[int, int]], target: Targ
 def _access_cost(load: Load, spread: Sequence[tuple[int, int]], registers: float, *, is_store: bool) -> float:
     lanes = math.prod(extent for _, extent in spread)
     if load.gathered is not None and any(load.gathered.varies_along(axis) for axis, _ in spread):
-        return 2 * lanes
+        is_two_runs = jump_of(load) and lane_offsets(load.strides, spread) == list(range(lanes))
+        return 3 * registers if is_two_runs else 2 * lanes
     offsets = lane_offsets(load.strides, spread)
     if offsets is None:
         return 1.5 * lanes

@@ -6,13 +6,20 @@ import math
 from collections.abc import Sequence
 
 from dy2st.runtime import ops
-from dy2st.runtime.backends.native.arrays import Apply, Load, Node, Strided, Uniform, carrier
+from dy2st.runtime.backends.native.arrays import Apply, Load, Node, Strided, Uniform, carrier, jump_of
 from dy2st.runtime.backends.native.kernels import lanes
+from dy2st.runtime.backends.native.kernels.complex_maths import stand_in_for_absolute
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes, lower_elementwise
 from dy2st.runtime.backends.native.llvm import I64, Builder, Index, Type, Value
 from dy2st.runtime.backends.native.nests.plan import is_dense, lane_offsets
 from dy2st.runtime.backends.native.sizes import Size, evaluate, interval
 from dy2st.runtime.records import dataclass, field, replace
+
+_ORDERINGS = ops.less, ops.less_equal, ops.greater, ops.greater_equal
+
+
+def is_complex_size(node: Node) -> bool:
+    return isinstance(node, Apply) and node.primitive is ops.absolute and node.operands[0].dtype.kind == "c"
 
 
 def _already_checked(condition: Value, error: Exception) -> None:
@@ -60,7 +67,7 @@ class Point:
         if isinstance(node, Uniform):
             return node.value
         if isinstance(node, Apply):
-            operands = [self.value(operand) for operand in node.operands]
+            operands = [self._operand(node, operand) for operand in node.operands]
             if node.primitive is ops.cast:
                 return lanes.cast(self.b, operands[0], node.dtype)
             return lower_elementwise(self.b, node.primitive, operands, _already_checked, **node.attributes)
@@ -68,6 +75,18 @@ class Point:
             return self._load(node)
         assert isinstance(node, Strided)
         return self.position(node, I64)
+
+    def _operand(self, node: Apply, operand: Node) -> Lanes:
+        """Comparing `abs(z)` with a constant seldom takes the root."""
+        limit = node.operands[-1].value if isinstance(node.operands[-1], Uniform) else None
+        if not (node.primitive in _ORDERINGS and is_complex_size(operand) and isinstance(limit, Value)):
+            return self.value(operand)
+        if limit.number is None or not 1e-15 < limit.number < 1e15 or operand in self.known:
+            return self.value(operand)
+        z = self.value(operand.children[0])
+        rare = replace(self, known=dict(self.known))
+        assert isinstance(z, lanes.Complex)
+        return stand_in_for_absolute(self.b, z, limit.number, lambda: lanes.parts(rare.value(operand))[0])
 
     def position(self, leaf: Strided, type: Type) -> Value:
         """The leaf's offset in each lane, as an integer of this type."""
@@ -110,6 +129,10 @@ class Point:
         return indices if self.count is None else indices[: self.count * self.lanes // self.spread[0][1]]
 
     def _load(self, load: Load) -> Lanes:
+        if (jump := jump_of(load)) and lane_offsets(load.strides, self.spread) == list(range(self.lanes)):
+            is_past = self.value(jump.is_past)
+            if isinstance(is_past, Value) and _is_vector(is_past):
+                return self._load_across_jump(load, is_past, jump.distance)
         b, dtype, start = self.b, carrier(load.dtype), self._start(load)
         offsets = lane_offsets(load.strides, self.spread)
         if not _is_vector(start):
@@ -129,6 +152,14 @@ class Point:
                 items += items[-1:] * (self.lanes - len(items))
                 return lanes.from_parts(*map(b.pack, zip(*map(lanes.parts, items), strict=True)))
         return lanes.load_lanes(b, dtype, self.lanes, load.pointer, start + self._lane_steps(load), self.mask)
+
+    def _load_across_jump(self, load: Load, is_past: Value, distance: Size) -> Lanes:
+        b, first, inside = self.b, self._first_index(load), self.mask
+        sides = []
+        for side, start in ((is_past, first + evaluate(b, distance)), (~is_past, first)):
+            mask = side if inside is None else side & inside
+            sides.append(lanes.load_lanes(b, carrier(load.dtype), self.lanes, load.pointer, start, mask))
+        return lanes.select(b, is_past, *sides)
 
     def _load_maybe_stretched(self, load: Load, start: Index, stride: Size) -> Lanes:
         """`stride` is 1 or 0."""
