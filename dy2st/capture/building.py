@@ -1,10 +1,11 @@
 """From a finished trace to the one generated function that serves later calls."""
 
+import inspect
 import time
 from typing import Any
 
 from dy2st.capture import effects, reruns
-from dy2st.capture.cache import MISS, CacheEntry, Unfinished
+from dy2st.capture.cache import MISS, CacheEntry, PlainCall, Unfinished
 from dy2st.capture.errors import Reason
 from dy2st.capture.gradient_results import TensorResults
 from dy2st.capture.guards import Guards
@@ -34,7 +35,7 @@ def build_fallback(guards: Guards, reason: Reason) -> CacheEntry:
     return CacheEntry(enter, source, guards, reason=reason)
 
 
-def build_entry(result: Any, backend: str) -> CacheEntry:
+def build_entry(result: Any, backend: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CacheEntry:
     capture = current()
     guards, program, constant = capture.guards, capture.recording.program, capture.guards.constant
     recipe = Recipe()
@@ -69,6 +70,7 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
             f"with {constant(effects.Frame)}([{objects}], [{saved}], {constant(errors)}):",
             *_indented(running),
         ]
+    is_plain = running == [run] and inspect.isbuiltin(executable.run)
     rerun = f"{constant(capture.error_reason)}, {backups is not None}"
     running = [
         "try:",
@@ -84,4 +86,8 @@ def build_entry(result: Any, backend: str) -> CacheEntry:
         running.append("".join(f"o{k}, " for k in range(len(recipe.values))) + "= out")
     body = [*running, *statements, *writes, f"return {answer}"]
     enter, source = _define(guards, body, with_delegated=False)
-    return CacheEntry(enter, source, guards, program, executable, compile_seconds=seconds)
+    entry = CacheEntry(enter, source, guards, program, executable, compile_seconds=seconds)
+    if is_plain and not (copies or writes):
+        outcome = errors, capture.error_reason, backups is not None
+        entry.plain_call = PlainCall(len(args), bool(kwargs), run, statements, answer, *outcome)
+    return entry

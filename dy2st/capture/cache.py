@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dy2st.runtime.records import dataclass
 
@@ -26,6 +26,20 @@ class Unfinished(Exception):
         self.error, self.reason, self.can_rerun = error, reason, can_rerun
 
 
+class PlainCall(NamedTuple):
+    """The rest of an entry that, after its guards, only runs native code and packs the results."""
+
+    argument_count: int
+    has_keywords: bool
+    run: str
+    statements: list[str]
+    answer: str
+    # The errors that leave it `Unfinished`, and the other arguments of that.
+    errors: type[Exception]
+    reason: Reason | None
+    can_rerun: bool
+
+
 @dataclass(eq=False)
 class CacheEntry:
     enter: Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -44,6 +58,9 @@ class CacheEntry:
     retrace_reason: str = "first call"
     capture_seconds: float = 0.0
     compile_seconds: float = 0.0
+    plain_call: PlainCall | None = None
+    # Made from that on the entry's second use: a native gate, or None.
+    gate: Any = MISS
 
     def failed_guard(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         """What no longer holds for this call, without running anything."""

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import FrameType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from dy2st.capture.cache import MISS, CacheEntry, ProgramCache, Unfinished
+from dy2st.capture.cache import MISS, CacheEntry, PlainCall, ProgramCache, Unfinished
 from dy2st.capture.errors import FallbackWarning, Reason, show_users_line
 from dy2st.capture.layers import is_layer
 from dy2st.capture.progress import showing_progress
@@ -23,6 +23,7 @@ from dy2st.capture.specs import as_specs, check_arguments
 from dy2st.capture.static_method import StaticMethod
 from dy2st.capture.switch import OWN, setting, use_backend
 from dy2st.runtime import ops
+from dy2st.runtime.backends import getting_ready
 from dy2st.runtime.collector import fewer_collections
 from dy2st.runtime.inference import inference
 
@@ -48,6 +49,9 @@ def _miss(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 class StaticFunction(Generic[P, R]):
     """A function that runs as compiled programs. Make one with `to_static`."""
 
+    # Native code finds the gate in the first slot.
+    __slots__ = ("__dict__", "__weakref__", "_gate")
+
     __name__: str
     __qualname__: str
 
@@ -65,6 +69,7 @@ class StaticFunction(Generic[P, R]):
         self.full_graph, self.backend = full_graph, backend
         self.program_cache = ProgramCache()
         self._enter: Callable[[tuple[Any, ...], dict[str, Any]], Any] = _miss
+        self._gate: Any = None
         self._lock = threading.RLock()
         self._variation: Variation | None = None
         self._warned: set[Reason] = set()
@@ -96,7 +101,7 @@ class StaticFunction(Generic[P, R]):
                     self._wasted = 0
                     # From an entry's second use on, so that we learn that its capture was not wasted.
                     if entry.reason is None and self._suits(entry):
-                        self._enter = entry.enter
+                        self._prefer(entry)
                     return result
             with self._lock, fewer_collections():
                 # Another thread may have captured this call while we waited.
@@ -118,6 +123,12 @@ class StaticFunction(Generic[P, R]):
         self._warn(Reason(None, cause, "Please report it."))
         return result
 
+    def _prefer(self, entry: CacheEntry | None) -> None:
+        """Choose the entry that the next call tries first."""
+        if entry is not None and entry.gate is MISS:
+            entry.gate = entry.plain_call and _gate_for(entry, entry.plain_call)
+        self._enter, self._gate = (_miss, None) if entry is None else (entry.enter, entry.gate)
+
     def _suits(self, entry: CacheEntry) -> bool:
         return entry.mode == self._training
 
@@ -128,7 +139,7 @@ class StaticFunction(Generic[P, R]):
         self.program_cache.use(entry)
         if entry.reason is not None:
             return self._fall_back(entry.reason, args, kwargs)
-        self._enter = _miss
+        self._prefer(None)
         return result
 
     def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CacheEntry | Reason | Exception:
@@ -155,8 +166,8 @@ class StaticFunction(Generic[P, R]):
             may_rerun_handlers=not self.full_graph,
         )
         backend = self.backend if setting.get().backend == OWN else str(setting.get().backend)
-        finish = functools.partial(building.build_entry, backend=backend)
-        with showing_progress(self._name):
+        finish = functools.partial(building.build_entry, backend=backend, args=args, kwargs=kwargs)
+        with showing_progress(self._name), getting_ready(backend):
             outcome = attempts.capture_call(call, self._variation, finish)
         if outcome.error is not None:
             return outcome.error
@@ -249,7 +260,7 @@ class StaticFunction(Generic[P, R]):
                 if self._suits(entry) and entry.failed_guard(args, kwargs) is None:
                     return entry
             outcome = self._capture(args, kwargs)
-        self._enter = _miss
+        self._prefer(None)
         if isinstance(outcome, Reason):
             raise outcome.error_type(str(outcome))
         if isinstance(outcome, Exception):
@@ -300,7 +311,8 @@ class StaticFunction(Generic[P, R]):
             raise RuntimeError(
                 f"this is a method of a Layer, which has its own mode: call `layer.{switch}()`"
             )
-        self._training, self._enter = training, _miss
+        self._training = training
+        self._prefer(None)
         return self
 
     @overload
@@ -343,6 +355,28 @@ class StaticFunction(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<StaticFunction {self._name}>"
+
+
+def _gate_for(entry: CacheEntry, call: PlainCall) -> Any:
+    from dy2st.capture.shortcuts import gate_for
+    from dy2st.runtime.backends.native.gates import open_gates
+
+    def on_error(
+        function: StaticFunction[..., Any],
+        error: BaseException,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        try:
+            if not isinstance(error, call.errors):
+                raise error
+            return function._rerun(Unfinished(error, call.reason, call.can_rerun), args, kwargs or {})
+        except BaseException as raised:
+            show_users_line(raised)
+            raise
+
+    open_gates(StaticFunction)
+    return gate_for(entry, on_error)
 
 
 def _sources_to_send(target: Any) -> list[list[str]]:

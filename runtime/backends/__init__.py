@@ -2,12 +2,21 @@
 
 import functools
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 
 from dy2st.runtime.backends.executable import BackendUnavailable, Executable
 from dy2st.runtime.collector import fewer_collections
 from dy2st.runtime.ir import Program
 
-__all__ = ["BACKENDS", "BackendUnavailable", "Executable", "check_backend", "compile_program", "simplified"]
+__all__ = [
+    "BACKENDS",
+    "BackendUnavailable",
+    "Executable",
+    "check_backend",
+    "compile_program",
+    "getting_ready",
+    "simplified",
+]
 
 BACKENDS = ("native", "numpy")
 
@@ -26,6 +35,15 @@ def simplified(program: Program) -> Program:
     erase_markers(program)
     simplify(program)
     return program
+
+
+def getting_ready(backend: str) -> AbstractContextManager[None]:
+    """For a block that makes a program and then compiles it."""
+    if backend != "native":
+        return nullcontext()
+    from dy2st.runtime.backends import native
+
+    return native.getting_ready()
 
 
 def compile_program(program: Program, backend: str = "native") -> Executable:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 from dy2st.runtime.backends import simplified
 from dy2st.runtime.backends.executable import BackendUnavailable, Executable, RecalledExecutable
+from dy2st.runtime.backends.native import core
 from dy2st.runtime.backends.native.compiled import CacheSlot
 from dy2st.runtime.backends.native.loader.interpreter import require_known_interpreter
 from dy2st.runtime.ir import Program
 
-__all__ = ["compile_native"]
+__all__ = ["compile_native", "getting_ready"]
 
 
 def compile_native(program: Program, *, simplify: bool = False) -> Executable:
@@ -28,6 +29,19 @@ def compile_native(program: Program, *, simplify: bool = False) -> Executable:
 
 
 @contextmanager
+def getting_ready() -> Iterator[None]:
+    """For a block that makes a program and compiles it. With an empty disk cache, LLVM gets a head start."""
+    with ExitStack() as stack:
+        with suppress(BackendUnavailable), _needing_llvm():  # Compiling reports it.
+            require_known_interpreter()
+            if not core.is_at_hand():
+                from dy2st.runtime.backends.native.support.preloading import core_loading
+
+                stack.enter_context(core_loading())
+        yield
+
+
+@contextmanager
 def _needing_llvm() -> Iterator[None]:
     try:
         yield
@@ -37,8 +51,8 @@ def _needing_llvm() -> Iterator[None]:
 
 def _compile(program: Program, copied: Callable[[Program], Program], slot: CacheSlot) -> Executable:
     with _needing_llvm():
-        from dy2st.runtime.backends.native.support.core import core_loading
-    with core_loading():
+        from dy2st.runtime.backends.native.support.preloading import core_loading
+    with nullcontext() if core.is_at_hand() else core_loading():
         from dy2st.runtime.backends.native import compiler
 
         program = copied(program)

@@ -13,7 +13,8 @@ import numpy as np
 from dy2st.runtime import ir
 from dy2st.runtime.backends.native.arrays import Array, Buffer, Uniform, carrier
 from dy2st.runtime.backends.native.kernels import lanes
-from dy2st.runtime.backends.native.llvm import I8, I64, PTR, Value
+from dy2st.runtime.backends.native.llvm import I64, PTR, Value
+from dy2st.runtime.backends.native.loader.interpreter import HEADER_WORDS
 from dy2st.runtime.backends.native.memory import is_tiny
 from dy2st.runtime.backends.native.python_side import is_ragged as is_ragged
 from dy2st.runtime.backends.native.python_side import to_array as to_array
@@ -67,9 +68,14 @@ def read_ndarray(cx: Workspace, ndarray: Value, type: ir.ArrayType, held_by: Buf
 
 def new_scalar(cx: Workspace, value: ir.Value) -> Value:
     """A new NumPy scalar, or null."""
-    b, cell = cx.b, cx.b.alloca(I8, 16, align=16)
-    lanes.store_lanes(b, cx.scalar(value), cell)
-    return b.call_external("PyArray_Scalar", PTR, cell, cx.frame.object(value.dtype), b.const(PTR, 0))
+    b, number = cx.b, cx.scalar(value)
+    if value.dtype == np.bool_:
+        assert isinstance(number, Value)
+        return objects.retain(b, b.select(number, cx.frame.object(np.True_), cx.frame.object(np.False_)))
+    scalar = b.call_external("_PyObject_New", PTR, cx.frame.object(value.dtype.type))
+    with b.if_(scalar.ne(0)):
+        lanes.store_lanes(b, number, b.offset(scalar, I64, HEADER_WORDS))
+    return scalar
 
 
 def new_ndarray(cx: Workspace, array: Array, *, is_writeable: bool) -> Value:

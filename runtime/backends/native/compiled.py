@@ -40,14 +40,15 @@ class CacheSlot:
     A program that has no key, or that cannot be stored, still finds its object code by its LLVM text.
     """
 
-    def __init__(self, program: ir.Program, simplify: bool) -> None:
+    def __init__(self, program: ir.Program | None, simplify: bool = False) -> None:
+        """With no program, it is the slot of the support routines."""
         self._encoding = Encoding()
         self._numbers: dict[ir.Value, int] = {}
         self._key: str | None = None
         if (compiler := _compiler_identity()) is None:
             return
         try:
-            content = self._block(program.block)
+            content = program and self._block(program.block)
         except Unencodable:
             return
         self._key = disk_cache.key_of(

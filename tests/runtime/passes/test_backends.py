@@ -89,7 +89,7 @@ def test_an_unknown_back_end_is_an_error():
 
 def test_numpy_takes_over_from_native_code_and_says_so_once(monkeypatch, tmp_path):
     monkeypatch.setenv("DY2ST_CACHE_DIR", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "dy2st.runtime.backends.native.support.core", None)
+    monkeypatch.setitem(sys.modules, "dy2st.runtime.backends.native.support.preloading", None)
     backends._announce_fallback.cache_clear()
     with pytest.warns(RuntimeWarning, match="NumPy back end takes over") as caught:
         executables = [compile_program(store_then_read(), "native") for _ in range(2)]

@@ -19,7 +19,6 @@ HEADER_WORDS = 2
 NDARRAY_SYMBOL = "dy2st.ndarray"
 # Places in NumPy's table of functions, from __multiarray_api.h.
 _NUMPY_FUNCTIONS = {
-    "PyArray_Scalar": 60,
     "PyArray_NewCopy": 85,
     "PyArray_NewFromDescr": 94,
     "PyArray_EquivTypes": 182,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 
 from dy2st.runtime.backends.native.llvm import Builder, Function, Library, Operand, Target, Type, Value, load
@@ -51,12 +52,14 @@ class SupportLibrary:
     def __init__(self) -> None:
         self._routines: list[Routine] = []
         self._loaded: list[Library] = []
+        # The thread, if any, that was started to load it ahead of time.
+        self.loader: threading.Thread | None = None
 
     def routine(self, result: Type | None, *parameters: Type) -> Callable[[Write], Routine]:
         """Decorate `write(builder, *arguments)`. Calling the result writes a call to the routine."""
 
         def register(write: Write) -> Routine:
-            assert not self._loaded, "`support.core` must import every module that adds to CORE"
+            assert not self._loaded, "`support.preloading` must import every module that adds to CORE"
             self._routines.append(Routine(self, write, result, parameters))
             return self._routines[-1]
 
@@ -79,17 +82,18 @@ class SupportLibrary:
             )
         return b.module
 
-    @property
-    def is_loaded(self) -> bool:
-        return bool(self._loaded)
+    def load(self, module: Module) -> Library:
+        self._loaded.append(immortal(load(module)))
+        return self._loaded[0]  # threads that race here agree on the first
 
-    def adopt(self, library: Library) -> None:
-        self._loaded.append(immortal(library))
+    def wait(self) -> None:
+        if self.loader is not None and self.loader.is_alive():
+            self.loader.join()
 
     def loaded(self) -> Library:
-        if not self._loaded:  # threads that race here agree on the first
-            self.adopt(load(self.module()))
-        return self._loaded[0]
+        if not self._loaded:
+            self.wait()
+        return self._loaded[0] if self._loaded else self.load(self.module())
 
 
 # What every program needs.

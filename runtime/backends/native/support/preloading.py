@@ -6,31 +6,31 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from dy2st.runtime.backends.native.llvm import binding, load
-from dy2st.runtime.backends.native.support import arguments
+from dy2st.runtime.backends.native import core
+from dy2st.runtime.backends.native.llvm import binding
+from dy2st.runtime.backends.native.support import arguments, gate
 from dy2st.runtime.backends.native.support.library import CORE
 
 # Importing these loads LLVM, and registers the routines.
-__all__ = ["arguments", "binding", "core_loading"]
+__all__ = ["CORE", "arguments", "binding", "core_loading", "gate"]
 
 
 @contextmanager
 def core_loading() -> Iterator[None]:
     """LLVM works without the GIL. The thread ends with the block, and imports nothing, so forks are safe."""
-    if CORE.is_loaded:
+    if CORE.loader is not None:
         yield
         return
     module = CORE.module()
 
     def compile_core() -> None:
         with suppress(Exception):  # Linking the program then tries again, and raises where the user sees it.
-            CORE.adopt(load(module))
+            core.keep(CORE.load(module))
 
-    thread = threading.Thread(target=compile_core, name="dy2st compiler")
+    CORE.loader = thread = threading.Thread(target=compile_core, name="dy2st compiler")
     with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
         thread.start()
     try:
         yield
     finally:
-        if thread.is_alive():
-            thread.join()
+        CORE.wait()
