@@ -55,7 +55,7 @@ def build_entry(result: Any, backend: str, args: tuple[Any, ...], kwargs: dict[s
     capture.outside.finish()
     capture.inputs.watch_sizes()
     inputs = capture.inputs.inputs
-    errors, backups = reruns.provide()
+    provision = reruns.provide()
     started, token = time.perf_counter(), ops.recorder.set(None)
     try:
         executable, run = results.compile(backend, ", ".join(given.expression for given in inputs))
@@ -64,18 +64,21 @@ def build_entry(result: Any, backend: str, args: tuple[Any, ...], kwargs: dict[s
     seconds = time.perf_counter() - started
 
     running = [run]
-    if backups or any(op.primitive is ops.host for op in program.block.walk()):
-        objects, saved = ", ".join(capture.runtime_objects), ", ".join(backups or ())
+    if provision.arrays or any(op.primitive is ops.host for op in program.block.walk()):
+        lists = (
+            f"[{', '.join(names)}]"
+            for names in (capture.runtime_objects, provision.arrays, provision.generators)
+        )
         running = [
-            f"with {constant(effects.Frame)}([{objects}], [{saved}], {constant(errors)}):",
+            f"with {constant(effects.Frame)}({', '.join(lists)}, {constant(provision)}):",
             *_indented(running),
         ]
     is_plain = running == [run] and inspect.isbuiltin(executable.run)
-    rerun = f"{constant(capture.error_reason)}, {backups is not None}"
+    rerun = f"{constant(capture.error_reason)}, {constant(provision)}"
     running = [
         "try:",
         *_indented(running),
-        f"except {constant(errors)} as error:",
+        f"except {constant(provision.errors)} as error:",
         f"    raise {constant(Unfinished)}(error, {rerun}) from None",
     ]
     copies = [given for given in inputs if given.copy_of and given.storage and given.storage.was_written]
@@ -88,6 +91,6 @@ def build_entry(result: Any, backend: str, args: tuple[Any, ...], kwargs: dict[s
     enter, source = _define(guards, body, with_delegated=False)
     entry = CacheEntry(enter, source, guards, program, executable, compile_seconds=seconds)
     if is_plain and not (copies or writes):
-        outcome = errors, capture.error_reason, backups is not None
+        outcome = capture.error_reason, provision
         entry.plain_call = PlainCall(len(args), bool(kwargs), run, statements, answer, *outcome)
     return entry
