@@ -5,10 +5,11 @@ import time
 from typing import Any
 
 from dy2st.capture import effects, reruns
+from dy2st.capture.bulk_guards import in_bulk
 from dy2st.capture.cache import MISS, CacheEntry, PlainCall, Unfinished
 from dy2st.capture.errors import Reason
 from dy2st.capture.gradient_results import TensorResults
-from dy2st.capture.guards import Guards
+from dy2st.capture.guards import Guards, Line
 from dy2st.capture.recipes import Recipe
 from dy2st.capture.session import current, require_all_links
 from dy2st.runtime import ops
@@ -18,10 +19,14 @@ def _indented(lines: list[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-def _define(guards: Guards, body: list[str], *, with_delegated: bool) -> tuple[Any, str]:
+def _checks(guards: Guards, lines: list[Line], body: list[str], backend: str) -> list[Line]:
+    return in_bulk(guards, lines, body) if backend == "native" else lines
+
+
+def _define(guards: Guards, guarding: list[Line], body: list[str]) -> tuple[Any, str]:
     """`enter(args, kwargs)`, which gives MISS if a guard fails, and otherwise runs `body`."""
     miss = f"return {guards.constant(MISS)}"
-    checks = guards.body(with_delegated=with_delegated, on_failure=miss)
+    checks = [f"if not ({line.code}): {miss}" if line.is_condition else line.code for line in guarding]
     lines = ["try:", *_indented(checks or ["pass"]), "except Exception:", f"    {miss}", *body]
     source = "\n".join(["def enter(args, kwargs):", *_indented(lines)])
     defined: dict[str, Any] = {}
@@ -29,9 +34,9 @@ def _define(guards: Guards, body: list[str], *, with_delegated: bool) -> tuple[A
     return defined["enter"], source
 
 
-def build_fallback(guards: Guards, reason: Reason) -> CacheEntry:
+def build_fallback(guards: Guards, reason: Reason, backend: str) -> CacheEntry:
     """An entry that remembers for which calls the capture fails."""
-    enter, source = _define(guards, ["return None"], with_delegated=True)
+    enter, source = _define(guards, _checks(guards, guards.lines, [], backend), ["return None"])
     return CacheEntry(enter, source, guards, reason=reason)
 
 
@@ -88,9 +93,12 @@ def build_entry(result: Any, backend: str, args: tuple[Any, ...], kwargs: dict[s
     if recipe.values:
         running.append("".join(f"o{k}, " for k in range(len(recipe.values))) + "= out")
     body = [*running, *statements, *writes, f"return {answer}"]
-    enter, source = _define(guards, body, with_delegated=False)
+    checks = _checks(guards, [line for line in guards.lines if not line.delegated], body, backend)
+    enter, source = _define(guards, checks, body)
     entry = CacheEntry(enter, source, guards, program, executable, compile_seconds=seconds)
     if is_plain and not (copies or writes):
         outcome = capture.error_reason, provision
-        entry.plain_call = PlainCall(len(args), bool(kwargs), run, statements, answer, *outcome)
+        entry.plain_call = PlainCall(
+            len(args), bool(kwargs), [line.code for line in checks], run, statements, answer, *outcome
+        )
     return entry

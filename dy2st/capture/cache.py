@@ -32,6 +32,7 @@ class PlainCall(NamedTuple):
 
     argument_count: int
     has_keywords: bool
+    guards: list[str]
     run: str
     statements: list[str]
     answer: str

@@ -4,6 +4,8 @@ import keyword
 import math
 from typing import Any, NamedTuple
 
+Fact = tuple[str, str, Any]
+
 
 class Source(NamedTuple):
     """Something read from outside: its variable in the generated function, and its name for users."""
@@ -18,6 +20,8 @@ class Line(NamedTuple):
     meaning: str
     # The compiled program checks this itself, so the fast path leaves it out.
     delegated: bool = False
+    # If it says just that a variable is of some "kind" or has some "value": the variable, which, and what.
+    fact: Fact | None = None
 
 
 class Guards:
@@ -44,19 +48,23 @@ class Guards:
             return f"{owner}.{name}"
         return f"getattr({owner}, {self.constant(name)})"
 
-    def require(self, condition: str, meaning: str, *, delegated: bool = False) -> None:
+    def require(
+        self, condition: str, meaning: str, *, delegated: bool = False, fact: Fact | None = None
+    ) -> None:
         if condition not in self._conditions:
             self._conditions.add(condition)
-            self.lines.append(Line(condition, True, meaning, delegated))
+            self.lines.append(Line(condition, True, meaning, delegated, fact))
 
     def require_type(self, source: Source, kind: type, *, delegated: bool = False) -> None:
         condition = f"type({source.name}) is {self.constant(kind)}"
-        self.require(condition, f"`{source.label}` has type {kind.__name__}", delegated=delegated)
+        meaning = f"`{source.label}` has type {kind.__name__}"
+        self.require(condition, meaning, delegated=delegated, fact=(source.name, "kind", kind))
 
     def require_same(self, source: Source, value: Any) -> None:
         shown = getattr(value, "__name__", None) if callable(value) else None
         meaning = f"`{source.label}` is {shown if isinstance(shown, str) else _brief(value)}"
-        self.require(f"{source.name} is {self.constant(value)}", meaning)
+        fact = (source.name, "value", value) if value is None or type(value) is bool else None
+        self.require(f"{source.name} is {self.constant(value)}", meaning, fact=fact)
 
     def require_equal(self, source: Source, value: Any) -> None:
         """Equal by type and bit pattern: 1, 1.0 and True differ, as do 0.0 and -0.0."""
@@ -65,17 +73,8 @@ class Guards:
             equal = f"type({name}) is {self.constant(type(value))} and {name} == {known}"
         else:
             equal = f"{self.constant(same_constant)}({name}, {known})"
-        self.require(f"{name} is {known} or {equal}", f"`{source.label}` is {_brief(value)}")
-
-    def body(self, *, with_delegated: bool, on_failure: str) -> list[str]:
-        """The checks as statements. `on_failure` may use {index}, the place of the line."""
-        statements = []
-        for index, line in enumerate(self.lines):
-            if line.delegated and not with_delegated:
-                continue
-            failure = on_failure.format(index=index)
-            statements.append(f"if not ({line.code}): {failure}" if line.is_condition else line.code)
-        return statements
+        meaning = f"`{source.label}` is {_brief(value)}"
+        self.require(f"{name} is {known} or {equal}", meaning, fact=(name, "value", value))
 
 
 def same_constant(a: Any, b: Any) -> bool:

@@ -173,7 +173,7 @@ class StaticFunction(Generic[P, R]):
             return outcome.error
         if settled:
             self.program_cache.drop_oldest()
-        entry = outcome.made or building.build_fallback(outcome.guards, outcome.reason)  # type: ignore[arg-type]
+        entry = outcome.made or building.build_fallback(outcome.guards, outcome.reason, backend)  # type: ignore[arg-type]
         layer = self._layer(args)
         entry.mode, entry.training = self._training, self._training if layer is None else layer.training
         entry.number = 1 + max((known.number for known in self.program_cache.entries), default=0)

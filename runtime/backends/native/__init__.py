@@ -13,7 +13,7 @@ from dy2st.runtime.backends.native.compiled import CacheSlot
 from dy2st.runtime.backends.native.loader.interpreter import require_known_interpreter
 from dy2st.runtime.ir import Program
 
-__all__ = ["compile_native", "getting_ready"]
+__all__ = ["compile_native", "getting_ready", "pattern_matcher"]
 
 
 def compile_native(program: Program, *, simplify: bool = False) -> Executable:
@@ -39,6 +39,15 @@ def getting_ready() -> Iterator[None]:
 
                 stack.enter_context(core_loading())
         yield
+
+
+def pattern_matcher() -> Callable[[Any, Any], bool]:
+    """See `support.patterns`."""
+    require_known_interpreter()
+    with _needing_llvm():
+        from dy2st.runtime.backends.native.support.patterns import matcher
+
+        return matcher()
 
 
 @contextmanager

@@ -15,15 +15,30 @@ from typing import Any
 from dy2st.runtime.backends.native import core
 from dy2st.runtime.backends.native.loader.interpreter import python_function
 
-# A step is one of these, and two operands. An operand is the number of a register or an object's address.
-# These are checks. EQUAL wants one object, or equal ones of one type; LACKS, a key that a mapping has not.
-IS, HAS_TYPE, EQUAL, LACKS = range(4)
-# PUSH adds an argument for the next CALL, RUN or TUPLE.
-PUSH, RETURN = range(4, 6)
-# These fill the next register. The second operand of FIELD counts words into the first. FLOAT and INT make
-# Python numbers of a float64 and an int64. RUN calls the program, and leaves no way back to `__call__`.
-ITEM, FIELD, VARIABLE, ATTRIBUTE, FLOAT, INT, TUPLE, CALL, RUN = range(6, 15)
-STEP_WORDS = 3
+# A step is one of these, and three operands. An operand is the number of a register or an object's address,
+# except for the place of a word in an object.
+(
+    HOLDS,  # an object, a word of it, and what must be there
+    MAPS,  # a dict, a key, and what must be there
+    IS,
+    HAS_TYPE,
+    EQUAL,  # one object, or equal ones of one type
+    SAME_ITEMS,  # two lists, or two tuples, of the very same objects
+    LACKS,  # a mapping, and a key that must not be there
+    PUSH,  # an argument for the next TUPLE, CALL or RUN
+    RETURN,
+    # Each of the rest fills the next register.
+    ITEM,
+    FIELD,  # an object, and a word of it
+    VARIABLE,  # a ContextVar
+    ATTRIBUTE,
+    FLOAT,  # from a float64
+    INT,  # from an int64
+    TUPLE,
+    CALL,
+    RUN,  # the builtin of a program; unless it gives NotImplemented, there is no way back to `__call__`
+) = range(18)
+STEP_WORDS = 4
 MOST_REGISTERS = 128
 
 # The words before the steps. The first registers hold the keywords, if any, and then the arguments.
@@ -40,7 +55,7 @@ class GateWriter:
     def __init__(self, argument_count: int, has_keywords: bool) -> None:
         self._head = argument_count, has_keywords
         self._words: list[int] = []
-        self._held: list[object] = []
+        self._held: dict[int, object] = {}
         self._registers = 1 + argument_count
         self._pushed = 0
 
@@ -48,21 +63,38 @@ class GateWriter:
         return 1 + place
 
     def constant(self, value: object) -> int:
-        self._held.append(value)
+        self._held[id(value)] = value
         return id(value)
 
-    def step(self, kind: int, first: int = 0, second: int = 0) -> int:
+    def step(self, kind: int, first: int = 0, second: int = 0, third: int = 0) -> int:
         """Gives the register that the step fills."""
-        self._words += kind, first, second
+        self._words += kind, first, second, third
         self._registers += kind >= ITEM
         self._pushed += kind == PUSH
         return self._registers - 1
 
+    def require_same(self, first: int, second: int) -> tuple[int, int] | None:
+        """It may take back the last register. It then gives that, and the operand to use in its place."""
+        kind, owner, key, _ = self._words[-STEP_WORDS:] or [IS] * STEP_WORDS
+        last = self._registers - 1
+        is_direct = kind == FIELD or (kind == ITEM and type(self._held.get(owner)) is dict)
+        if not is_direct or [first, second].count(last) != 1:
+            self.step(IS, first, second)
+            return None
+        other = first if second == last else second
+        self._words[-STEP_WORDS:] = HOLDS if kind == FIELD else MAPS, owner, key, other
+        self._registers -= 1
+        return last, other
+
     def field(self, owner: int, example: object, name: str) -> int:
         """Read an attribute that objects of the type of `example` hold in their own memory."""
         words = (ctypes.c_uint64 * (type(example).__basicsize__ // 8)).from_address(id(example))
-        self.step(HAS_TYPE, owner, self.constant(type(example)))
-        return self.step(FIELD, owner, list(words).index(id(getattr(example, name))))
+        places = [place for place, word in enumerate(words) if word == id(getattr(example, name, words))]
+        if len(places) != 1:
+            return self.step(ATTRIBUTE, owner, self.constant(name))
+        if owner != id(example):
+            self.step(HAS_TYPE, owner, self.constant(type(example)))
+        return self.step(FIELD, owner, places[0])
 
     def output(self, outputs: int, place: int) -> int:
         return self.step(FIELD, outputs, tuple.__basicsize__ // 8 + place)
@@ -72,7 +104,7 @@ class GateWriter:
         if max(self._registers, self._pushed) > MOST_REGISTERS:
             return None
         words = [*self._head, self.constant(on_error), *self._words]
-        return struct.pack(f"{len(words)}Q", *words), *self._held
+        return struct.pack(f"{len(words)}Q", *words), *self._held.values()
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from dy2st.runtime.backends.native.llvm import I8, I32, I64, PTR, Builder, Index
 from dy2st.runtime.backends.native.loader.interpreter import HEADER_WORDS
 from dy2st.runtime.backends.native.sizes import LARGEST_SIZE
 from dy2st.runtime.backends.native.support import objects
-from dy2st.runtime.backends.native.support.library import CORE
+from dy2st.runtime.backends.native.support.library import CORE, expect
 from dy2st.runtime.backends.native.support.objects import tuple_item
 from dy2st.runtime.ir import ArrayType
 
@@ -35,23 +35,18 @@ def describe(wanted: ArrayType, is_written: bool, place_of: Callable[[object], i
     return [*map(place_of, [dtype, *scalars]), dtype.itemsize, flags, wanted.ndim, *sizes]
 
 
-def _expect(b: Builder, condition: Value) -> None:
-    with b.if_(~condition, likely=False):
-        b.ret(b.const(I8, 0))
-
-
 def _read_array(b: Builder, array: Value, entry: Value, known: Value, found: Value) -> None:
     rank, flags = b.load(I64, entry, _RANK), b.load(I64, entry, _FLAGS)
     has_flags = (objects.int_field(b, array, objects.FLAGS) & flags).eq(flags)
-    _expect(b, objects.int_field(b, array, objects.RANK).eq(rank) & has_flags)
+    expect(b, objects.int_field(b, array, objects.RANK).eq(rank) & has_flags)
     dtypes = b.load(PTR, array, objects.DESCRIPTOR), tuple_item(b, known, b.load(I64, entry, _DTYPE))
     with b.if_(dtypes[0].ne(dtypes[1]), likely=False):
-        _expect(b, b.call_external("PyArray_EquivTypes", I8, *dtypes).ne(0))
+        expect(b, b.call_external("PyArray_EquivTypes", I8, *dtypes).ne(0))
     extent = b.variable(b.load(I64, entry, _ITEMSIZE))
     for axis in b.range(0, rank):
         size = b.load(I64, b.load(PTR, array, objects.DIMENSIONS), axis)
         wanted = b.load(I64, entry, axis + _SIZES)
-        _expect(b, (size.eq(wanted) | (wanted < 0)) & (size <= LARGEST_SIZE))
+        expect(b, (size.eq(wanted) | (wanted < 0)) & (size <= LARGEST_SIZE))
         extent.set(extent.get() * size)
     data = b.load(PTR, array, objects.DATA)
     b.store(data, found, _BEGIN)
@@ -63,11 +58,11 @@ def _read_scalar(b: Builder, scalar: Value, entry: Value, known: Value, found: V
     kind, number = objects.type_of(b, scalar), b.offset(found, I64, _NUMBER)
     columns = _SCALAR_TYPE, _TWIN_SCALAR_TYPE, _PYTHON_TYPE
     first, second, third = (kind.eq(tuple_item(b, known, b.load(I64, entry, column))) for column in columns)
-    _expect(b, first | second | third)
+    expect(b, first | second | third)
     with b.if_(kind.eq(b.symbol("PyLong_Type")) | kind.eq(b.symbol("PyBool_Type"))):
         overflow = b.alloca(I32)
         b.store(b.call_external("PyLong_AsLongLongAndOverflow", I64, scalar, overflow), number)
-        _expect(b, b.load(I32, overflow).eq(0))
+        expect(b, b.load(I32, overflow).eq(0))
         b.store(number, found, _BEGIN)
     with b.else_():
         b.store(b.offset(scalar, I64, HEADER_WORDS), found, _BEGIN)
@@ -105,5 +100,5 @@ def are_apart(b: Builder, found: Value, count: Value, written: Value, written_co
         for other in b.range(0, count):
             other_begin, other_end = _span(b, found, other)
             overlaps.set(overlaps.get() + b.convert(b.max(begin, other_begin) < b.min(end, other_end), I64))  # type: ignore[arg-type]
-        _expect(b, overlaps.get() <= 1)
+        expect(b, overlaps.get() <= 1)
     return b.const(I8, 1)

@@ -6,12 +6,28 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 
-from dy2st.runtime.backends.native.llvm import Builder, Function, Library, Operand, Target, Type, Value, load
+from dy2st.runtime.backends.native.llvm import (
+    I8,
+    Builder,
+    Function,
+    Library,
+    Operand,
+    Target,
+    Type,
+    Value,
+    load,
+)
 from dy2st.runtime.backends.native.llvm.module import Module
 from dy2st.runtime.backends.native.loader.interpreter import immortal
 from dy2st.runtime.records import dataclass
 
 Write = Callable[..., Operand | None]
+
+
+def expect(b: Builder, condition: Value) -> None:
+    """In a function that answers with a byte: answer no, unless the condition holds."""
+    with b.if_(~condition, likely=False):
+        b.ret(b.const(I8, 0))
 
 
 class _LibraryBuilder(Builder):

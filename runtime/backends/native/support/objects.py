@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dy2st.runtime.backends.native.llvm import I8, I32, I64, PTR, Builder, Index, Value
-from dy2st.runtime.backends.native.loader.interpreter import NDARRAY_SYMBOL
+from dy2st.runtime.backends.native.loader.interpreter import HEADER_WORDS, NDARRAY_SYMBOL
 from dy2st.runtime.backends.native.support import blocks
 from dy2st.runtime.backends.native.support.library import CORE
 
 # Positions in words. Every object begins with a count of references and its type.
 _REFERENCES, _TYPE = 0, 1
-_TUPLE_ITEMS = tuple.__basicsize__ // 8
+_TUPLE_ITEMS, _LIST_ITEMS = tuple.__basicsize__ // 8, 3
 # PyArrayObject_fields, from NumPy's ndarraytypes.h. The rank and the flags are C ints.
 DATA, RANK, DIMENSIONS, DESCRIPTOR, FLAGS, _HANDLER = 2, 3, 4, 7, 8, 11
 C_CONTIGUOUS, _OWNS_DATA, ALIGNED, WRITEABLE = 0x1, 0x4, 0x100, 0x400
 # PyDataMem_Handler: a name, a byte for the version, a word of context, and then the words of four functions.
 _HANDLER_VERSION, _HANDLER_FUNCTIONS = 127, 17
 
+_PY_EQ = 2
 _NANOSECONDS_BETWEEN_TURNS = 20_000_000
 
 
@@ -33,6 +34,24 @@ def int_field(b: Builder, array: Value, word: int) -> Value:
 
 def tuple_item(b: Builder, items: Value, position: Index) -> Value:
     return b.load(PTR, items, position + _TUPLE_ITEMS)
+
+
+def length(b: Builder, sequence: Value) -> Value:
+    """Of a list or a tuple."""
+    return b.load(I64, sequence, HEADER_WORDS)
+
+
+def items_of(b: Builder, sequence: Value) -> Value:
+    """Where the items of what is exactly a list or a tuple begin."""
+    items = b.variable(b.offset(sequence, I64, _TUPLE_ITEMS))
+    with b.if_(type_of(b, sequence).eq(b.symbol("PyList_Type"))):
+        items.set(b.load(PTR, sequence, _LIST_ITEMS))
+    return items.get()
+
+
+def are_equal(b: Builder, first: Value, second: Value) -> Value:
+    """1 or 0, or -1 with an exception set."""
+    return b.call_external("PyObject_RichCompareBool", I32, first, second, b.const(I32, _PY_EQ))
 
 
 def set_tuple_item(b: Builder, items: Value, position: Index, item: Value) -> None:
