@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from dy2st.capture import effects, reruns
-from dy2st.capture.bulk_guards import in_bulk
+from dy2st.capture.bulk_guards import as_arguments, in_bulk
 from dy2st.capture.cache import MISS, CacheEntry, PlainCall, Unfinished
 from dy2st.capture.errors import Reason
 from dy2st.capture.gradient_results import TensorResults
@@ -63,7 +63,9 @@ def build_entry(result: Any, backend: str, args: tuple[Any, ...], kwargs: dict[s
     provision = reruns.provide()
     started, token = time.perf_counter(), ops.recorder.set(None)
     try:
-        executable, run = results.compile(backend, ", ".join(given.expression for given in inputs))
+        executable, run = results.compile(
+            backend, as_arguments(guards, [given.expression for given in inputs])
+        )
     finally:
         ops.recorder.reset(token)
     seconds = time.perf_counter() - started

@@ -5,6 +5,7 @@ See `native.support.patterns` for the patterns that such a check takes.
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import Any
 
@@ -39,6 +40,27 @@ def in_bulk(guards: Guards, lines: list[Line], rest: list[str]) -> list[Line]:
             checks[min(numbers)] = Line(f"{matches}({name}, {guards.constant(pattern)})", True, "")
             covered.update(numbers)
     return _replaced(lines, covered, checks, rest) if checks else lines
+
+
+def as_arguments(guards: Guards, variables: list[str]) -> str:
+    """The variables with commas between. A long stretch of a list or tuple is passed as a slice of that."""
+    if len(variables) < _FEWEST_ITEMS:
+        return ", ".join(variables)
+    places = _Patterns(guards, guards.lines).places()
+
+    def stretch(numbered: tuple[int, str]) -> tuple[str, int] | None:
+        number, name = numbered
+        return (places[name][0], places[name][1] - number) if name in places else None
+
+    arguments = []
+    for found, members in itertools.groupby(enumerate(variables), stretch):
+        names = [name for _, name in members]
+        if found is None or len(names) < _FEWEST_ITEMS:
+            arguments += names
+        else:
+            owner, start = places[names[0]]
+            arguments.append(f"*{owner}[{start}:{start + len(names)}]")
+    return ", ".join(arguments)
 
 
 def _replaced(lines: list[Line], covered: set[int], checks: dict[int, Line], rest: list[str]) -> list[Line]:
@@ -80,6 +102,16 @@ class _Patterns:
         self._numbers = []
         return self._pattern(name, 0), self._numbers
 
+    def places(self) -> dict[str, tuple[str, int]]:
+        """For each variable that holds an item of a list or tuple: the variable of that, and where."""
+        return {
+            self._peek(owner, ("item", key)): (owner, key)
+            for owner, keys in self._keys_read.items()
+            if self._peek(owner, "kind") in (list, tuple)
+            for key in keys
+            if type(key) is int and key >= 0
+        }
+
     def _peek(self, name: str, aspect: Any) -> Any:
         return self._facts.get((name, aspect), (..., 0))[0]
 
@@ -106,7 +138,7 @@ class _Patterns:
             parts = self._read_parts(name, kind, depth)
             return self._use(name, "kind"), tuple(parts), ...
         else:
-            return ...
+            return ... if kind is ... else (self._use(name, "kind"),)
         return self._use(name, "kind"), tuple(parts)
 
     def _read_parts(self, name: str, kind: type, depth: int) -> list[Any]:
@@ -151,4 +183,5 @@ def _pattern_of(value: Any) -> Any:
 
 
 def _count_leaves(pattern: Any) -> int:
-    return sum(map(_count_leaves, pattern[1])) if type(pattern) is tuple else pattern is not ...
+    is_container = type(pattern) is tuple and len(pattern) > 1
+    return sum(map(_count_leaves, pattern[1])) if is_container else pattern is not ...

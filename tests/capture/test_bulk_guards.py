@@ -85,3 +85,17 @@ def test_arrays_among_the_constants_are_still_inputs():
         rows = [*range(COUNT), X * scale]
         np.testing.assert_array_equal(static(rows), total(rows))
     assert len(static.program_cache) == 1
+
+
+def test_numbers_that_keep_changing_are_passed_together(backend):
+    def weighted(x, weights):
+        return x * np.array(weights[1:]).cumsum()[-3:] + weights[0]
+
+    static = dy2st.to_static(weighted, backend=backend, full_graph=True)
+    for shift in range(4):
+        weights = [7, *(k * 0.5 + shift for k in range(COUNT))]
+        np.testing.assert_array_equal(static(X, weights), weighted(X, weights))
+    assert len(static.program_cache) == 2
+    assert f"[1:{COUNT + 1}]" in static.program_cache.last().source
+    weights[5] = 1j
+    np.testing.assert_array_equal(static(X, weights), weighted(X, weights))

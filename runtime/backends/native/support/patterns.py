@@ -3,6 +3,7 @@
 A pattern is one of:
 
 - `...`, which matches anything;
+- `(kind,)`, which matches anything of exactly that type;
 - `(kind, parts)`, which matches exactly a list or tuple of such items, or a dict whose keys and values,
   in turn, are such;
 - `(kind, parts, ...)`, which lets a list or tuple have more items after those, and a dict have other keys;
@@ -44,6 +45,8 @@ def _write_match(b: Builder, given: Value, pattern: Value) -> Value:
         b.ret(b.convert(objects.are_equal(b, given, pattern).eq(1), I8))
 
     expect(b, kind.eq(tuple_item(b, pattern, 0)))
+    with b.if_(objects.length(b, pattern).eq(1)):
+        b.ret(b.const(I8, 1))
     parts = tuple_item(b, pattern, 1)
     count, wanted = objects.length(b, parts), objects.items_of(b, parts)
     is_dict, is_open = kind.eq(b.symbol("PyDict_Type")), objects.length(b, pattern) > 2
