@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dy2st.runtime import sources as sources  # isort: skip  # It notes when the others are read.
+from dy2st.runtime import sources as sources  # isort: skip  # It notes when the other modules are read.
 
 # Tensor comes first: it and the modules of `autograd` refer to each other.
 from dy2st.runtime.tensor import Tensor, grad, to_tensor  # isort: skip

@@ -1,7 +1,7 @@
 """What it costs to call, to compile and to import.
 
 Each `compile` row is a first call in a new process: of the first function that the process compiles, which
-also loads the compiler; of the second; and of the second again, with its machine code in the disk cache.
+also loads the compiler, or of the second. `from disk` is the same again with the disk cache filled.
 """
 
 import functools
@@ -38,12 +38,55 @@ print(seconds)
 """
 
 
+FACTOR = 2.5
+
+
 def scale_and_shift(x):
     return 2 * x + 1
 
 
-def _cached_call(engine):
-    return Runner(CALLS[engine](scale_and_shift, [np.arange(8.0)]))
+def sum_of_squares(x):
+    return (x * x).sum()
+
+
+def inner_product(x, y):
+    return np.sum(x * y)
+
+
+def multiply_add(x, y, z):
+    return x * y + z
+
+
+def scaled_sum(x, factor):
+    return np.sum(x) * factor
+
+
+def sum_times_global(x):
+    return np.sum(x) * FACTOR
+
+
+def python_float(x):
+    return float(x[0] + x[1])
+
+
+def weighted(x, weights):
+    return x * sum(weights)
+
+
+_X, _Y, _Z = (np.arange(8.0) + shift for shift in range(3))
+CACHED_CALLS = {
+    "8": (scale_and_shift, _X),
+    "8 to scalar": (sum_of_squares, _X),
+    "8 to float": (python_float, _X),
+    "2 arrays": (inner_product, _X, _Y),
+    "3 arrays": (multiply_add, _X, _Y, _Z),
+    "a number": (scaled_sum, _X, 2.5),
+    "a global": (sum_times_global, _X),
+}
+
+
+def _cached_call(engine, function, *arguments):
+    return Runner(CALLS[engine](function, arguments))
 
 
 @functools.cache
@@ -76,12 +119,19 @@ def _from_disk(*arguments):
     )
 
 
+def _call_case(size, engines, *call):
+    return Case("cached_call", size, {name: functools.partial(_cached_call, name, *call) for name in engines})
+
+
 def cases():
-    engines = ("numpy", "dy2st", "dy2st-numpy", "numba", "jax")
-    yield Case("cached_call", "8", {engine: functools.partial(_cached_call, engine) for engine in engines})
+    for size, call in CACHED_CALLS.items():
+        yield _call_case(size, ("numpy", "dy2st", "dy2st-numpy", "numba", "jax"), *call)
+    yield _call_case("list of 5000", ("numpy", "dy2st"), weighted, _X, np.linspace(0, 1, 5000).tolist())
     for label, wanted in (("first", [FIRST]), ("second", [FIRST, SECOND])):
         cold = {name: functools.partial(_cold, _TIME_FIRST_CALL, name, *wanted) for name in ("dy2st", "jax")}
         yield Case("compile", label, cold)
-    yield Case("compile", "from disk", {"dy2st": functools.partial(_from_disk, "dy2st", FIRST, SECOND)})
+        yield Case(
+            "compile", f"{label} from disk", {"dy2st": functools.partial(_from_disk, "dy2st", *wanted)}
+        )
     modules = ("numpy", "dy2st")
     yield Case("import", "", {module: functools.partial(_cold, _TIME_IMPORT, module) for module in modules})

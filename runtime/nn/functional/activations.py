@@ -19,7 +19,18 @@ from dy2st.runtime.nn.functional.base import (
 from dy2st.runtime.ops import Array
 
 
-@composite(lambda grad, out, x: ops.where(x <= 0, 0, grad))
+_ZEROS = {np.dtype(code): np.zeros((), code) for code in "efd"}
+
+
+def _relu_of_ndarray(x: Array) -> Array:
+    if (zero := _ZEROS.get(x.dtype)) is None:
+        return _relu.body(x)
+    result = np.maximum(x, zero)
+    result += zero  # `maximum` may give -0.0
+    return result
+
+
+@composite(lambda grad, out, x: ops.where(x <= 0, 0, grad), kernel=_relu_of_ndarray)
 def _relu(x: Array) -> Array:
     return ops.where(x <= 0, 0, x)
 
@@ -112,7 +123,15 @@ def _below_peak(x: Array, axis: int) -> Array:
     return x - with_axes(ops.reduce_max(bare(x), axes=(axis,)), (axis,))
 
 
-@composite(lambda grad, out, x, axis: out * (grad - sum_over(grad * out, (axis,))))
+def _softmax_of_ndarray(x: Array, axis: int) -> Array:
+    weights = np.exp(x - np.maximum.reduce(x, axis, keepdims=True))
+    weights /= np.add.reduce(weights, axis, keepdims=True)
+    return weights
+
+
+@composite(
+    lambda grad, out, x, axis: out * (grad - sum_over(grad * out, (axis,))), kernel=_softmax_of_ndarray
+)
 def _softmax(x: Array, axis: int) -> Array:
     weights = ops.exp(_below_peak(x, axis))
     return weights / sum_over(weights, (axis,))

@@ -10,9 +10,11 @@ from dy2st.runtime.ops import Array, OneStep, recorder
 from dy2st.runtime.tensor import Tensor, to_tensor
 
 
-def composite(*vjp: Callable[..., Array] | None) -> Callable[[Callable[..., Array]], OneStep]:
+def composite(
+    *vjp: Callable[..., Array] | None, kernel: Callable[..., Array] | None = None
+) -> Callable[[Callable[..., Array]], OneStep]:
     """Takes one gradient rule for each operand. They must agree with the gradient of the body."""
-    return lambda body: OneStep(body, vjp)
+    return lambda body: OneStep(body, vjp, kernel=kernel)
 
 
 def as_tensor(x: Array) -> Any:
