@@ -3,10 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dy2st.runtime import sources as sources  # isort: skip  # It notes when the other modules are read.
+from dy2st.runtime import sources as sources  # It notes when the other modules are read.
+from dy2st.runtime.collector import fewer_collections as _fewer_collections
 
 # Tensor comes first: it and the modules of `autograd` refer to each other.
-from dy2st.runtime.tensor import Tensor, grad, to_tensor  # isort: skip
+with _fewer_collections():
+    from dy2st.runtime.tensor import Tensor, grad, to_tensor
+
 from dy2st.runtime import random
 from dy2st.runtime.autograd.custom import custom_gradient
 from dy2st.runtime.autograd.errors import GradientError

@@ -119,7 +119,7 @@ class _Translator:
             case ast.Compare(given, [ast.Is()], [known]):
                 self._compare(gates.IS, given, known)
             case ast.Compare(given, [ast.Eq()], [ast.Attribute(_, "filters") as known]):
-                step(gates.SAME_ITEMS, value(given), value(known))
+                step(gates.EQUAL_ITEMS, value(given), value(known))
             case ast.Compare(ast.Attribute(_, "backend") as given, [ast.Eq()], [known]) if (
                 self._known(known) is OWN
             ):

@@ -12,7 +12,7 @@ import time
 import warnings
 from collections.abc import Callable
 from types import FrameType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 from dy2st.capture.cache import MISS, CacheEntry, PlainCall, ProgramCache, Unfinished
 from dy2st.capture.errors import FallbackWarning, Reason, show_users_line
@@ -361,7 +361,9 @@ def _gate_for(entry: CacheEntry, call: PlainCall) -> Any:
         try:
             if not isinstance(error, call.provision.errors):
                 raise error
-            return function._rerun(Unfinished(error, call.reason, call.provision), args, kwargs or {})
+            return function._rerun(
+                Unfinished(cast(Exception, error), call.reason, call.provision), args, kwargs or {}
+            )
         except BaseException as raised:
             show_users_line(raised)
             raise

@@ -4,7 +4,7 @@ import functools
 import linecache
 import sys
 from types import CodeType, FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dy2st.runtime import disk_cache, sources
 
@@ -25,9 +25,18 @@ def key_for(fn: FunctionType) -> str | None:
     if not text or (transpiler := _transpiler_identity()) is None:
         return None
     try:
-        return disk_cache.key_of("rewrite", transpiler, sys.flags.optimize, code, text)
+        return disk_cache.key_of("rewrite", transpiler, sys.flags.optimize, _without_slices(code), text)
     except ValueError:  # Some tool has put an object of its own among the constants.
         return None
+
+
+def _without_slices(constant: Any) -> Any:
+    """From Python 3.14 on, code holds slices, which keys cannot."""
+    if isinstance(constant, CodeType):
+        return constant.replace(co_consts=_without_slices(constant.co_consts))
+    if isinstance(constant, tuple):
+        return tuple(map(_without_slices, constant))
+    return repr(constant) if isinstance(constant, slice) else constant
 
 
 def read(key: str, fn: FunctionType) -> Converted | None:

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import warnings
 import weakref
 
 import numpy as np
@@ -95,6 +96,17 @@ def test_changed_code_and_settings():
     static = gated(divide, X + 1)
     divide.__code__ = (lambda x: -x).__code__
     assert_same(static(X), -X)
+
+
+def test_warning_filters_count_by_what_they_say():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        static = gated(lambda x: 1 / x, X)
+        warnings.simplefilter("ignore")
+        assert not python_calls(static, X)
+        warnings.simplefilter("error", RuntimeWarning)
+        with pytest.raises(RuntimeWarning, match="divide by zero"):
+            static(X)
 
 
 def test_an_error_comes_from_the_users_line():

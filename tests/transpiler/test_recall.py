@@ -7,7 +7,7 @@ import pytest
 
 from dy2st.transpiler import SourceError, convert, translation
 
-SOURCE = "def names(x):\n    if x:\n        return sorted(vars(x))\n    return 1\n"
+SOURCE = "def names(x):\n    if x:\n        return sorted(vars(x))[:2]\n    return 1\n"
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ from dy2st.runtime.backends.native.loader.interpreter import python_function
     HAS_TYPE,
     EQUAL,  # one object, or equal ones of one type
     SAME_ITEMS,  # two lists, or two tuples, of the very same objects
+    EQUAL_ITEMS,  # the same, or else equal
     LACKS,  # a mapping, and a key that must not be there
     PUSH,  # an argument for the next TUPLE, CALL or RUN
     RETURN,
@@ -37,7 +38,7 @@ from dy2st.runtime.backends.native.loader.interpreter import python_function
     TUPLE,
     CALL,
     RUN,  # the builtin of a program; unless it gives NotImplemented, there is no way back to `__call__`
-) = range(18)
+) = range(19)
 STEP_WORDS = 4
 MOST_REGISTERS = 128
 

@@ -18,7 +18,6 @@ from dy2st.runtime.nn.functional.base import (
 )
 from dy2st.runtime.ops import Array
 
-
 _ZEROS = {np.dtype(code): np.zeros((), code) for code in "efd"}
 
 

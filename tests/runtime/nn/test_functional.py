@@ -257,3 +257,10 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 def test_bad_input_is_refused(call, error):
     with pytest.raises(error):
         call(normal(4, 3))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8"])
+def test_relu_keeps_nan_and_gives_no_negative_zero(dtype):
+    x = np.array([-0.0, 0.0, -2.0, 3.0, *([] if dtype == "int8" else [np.nan, np.inf])] * 9).astype(dtype)
+    for part in x, x[0]:
+        assert F.relu(rt.to_tensor(part)).numpy().tobytes() == np.where(part <= 0, 0, part).tobytes()

@@ -97,14 +97,17 @@ class _Walk:
         with self._case(gates.EQUAL), b.if_(first.ne(second)):
             self._require(type_of(b, first).eq(type_of(b, second)))
             self._require(objects.are_equal(b, first, second).eq(1))
-        with self._case(gates.SAME_ITEMS):
+        with b.if_(self._kind.eq(gates.SAME_ITEMS) | self._kind.eq(gates.EQUAL_ITEMS)):
             kind = type_of(b, first)
             is_sequence = kind.eq(b.symbol("PyList_Type")) | kind.eq(b.symbol("PyTuple_Type"))
             self._require(is_sequence & kind.eq(type_of(b, second)))
             count = objects.length(b, first)
             self._require(count.eq(objects.length(b, second)))
             items = objects.items_of(b, first), objects.items_of(b, second)
-            self._require(b.call_external("memcmp", I32, *items, count * 8).eq(0))
+            with b.if_(b.call_external("memcmp", I32, *items, count * 8).ne(0)):
+                self._require(self._kind.eq(gates.EQUAL_ITEMS))
+                self._require(objects.are_equal(b, first, second).eq(1))
+            b.jump(self._next)
         with self._case(gates.LACKS):
             self._require(b.call_external("PySequence_Contains", I32, first, second).eq(0))
 
