@@ -22,7 +22,7 @@ from dy2st.runtime.ir import INDEX, ArrayType, Program
 # Python checks long lists of guards as quickly, and they would take long to translate.
 _MOST_LINES = 200
 # A declined call runs its guards again, so they may call only what has no effect.
-_PURE = len, tuple, getattr(warnings, "_get_filters", len)
+_PURE = len, tuple
 _CONVERSIONS = bool, int, float, complex
 _UNBOXING: dict[Any, int] = {
     ("float", ArrayType((), np.dtype(float))): gates.FLOAT,
@@ -187,6 +187,8 @@ class _Translator:
                 return self._attribute(owner, name)
             case ast.Call(function, [], []) if variable := _variable_read_by(self._known(function)):
                 return writer.step(gates.VARIABLE, writer.constant(variable))
+            case ast.Call(function, [], []) if _gives_global_filters(self._known(function)):
+                return writer.step(gates.ITEM, writer.constant(vars(warnings)), writer.constant("filters"))
             case ast.Call(function, arguments, []) if self._is_one_of(function, _PURE):
                 return self._apply(gates.CALL, self._value(function), arguments)
         return writer.constant(self._known(expression))
@@ -245,3 +247,9 @@ def _variable_read_by(function: Any) -> ContextVar[Any] | None:
 def _is_matcher(function: Any) -> bool:
     """The name comes first, so that asking does not compile it."""
     return getattr(function, "__name__", None) == "matches" and function is pattern_matcher()
+
+
+def _gives_global_filters(function: Any) -> bool:
+    """Python 3.14 reads them through a function, in case each context has its own."""
+    is_global = not getattr(sys.flags, "context_aware_warnings", True)
+    return is_global and function is getattr(warnings, "_get_filters", None)
