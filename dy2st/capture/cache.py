@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dy2st.runtime.records import dataclass
 
@@ -27,6 +27,20 @@ class Unfinished(Exception):
         self.error, self.reason, self.provision = error, reason, provision
 
 
+class PlainCall(NamedTuple):
+    """The rest of an entry that, after its guards, only runs native code and packs the results."""
+
+    argument_count: int
+    has_keywords: bool
+    guards: list[str]
+    run: str
+    statements: list[str]
+    answer: str
+    # For `Unfinished`.
+    reason: Reason | None
+    provision: Provision
+
+
 @dataclass(eq=False)
 class CacheEntry:
     enter: Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -45,6 +59,9 @@ class CacheEntry:
     retrace_reason: str = "first call"
     capture_seconds: float = 0.0
     compile_seconds: float = 0.0
+    plain_call: PlainCall | None = None
+    # Made from that on the entry's second use: a native gate, or None.
+    gate: Any = MISS
 
     def failed_guard(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         """What no longer holds for this call, without running anything."""
