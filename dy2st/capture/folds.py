@@ -6,12 +6,11 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from dy2st.capture import branches, calls, containers, effects, iteration, loops, operators
+from dy2st.capture import branches, calls, containers, effects, hashed, iteration, loops, operators
 from dy2st.capture.failures import native
 from dy2st.capture.session import current
 from dy2st.capture.values import ABSENT, is_atom, run_of
@@ -39,7 +38,7 @@ def _fold(step: Callable[[Any, Any], Any], iterable: Any, start: Any, if_empty: 
 
 def _known_items(iterable: Any) -> Any:
     """The items, if Python itself can do the job on them."""
-    items = containers.contents(iterable)
+    items = None if hashed.table_of(iterable) else containers.contents(iterable)
     is_known = type(items) is range or (type(items) in (list, tuple, set) and all(map(is_atom, items)))
     return items if is_known else None
 
@@ -92,14 +91,10 @@ def _search(stop_on: bool, iterable: Any, /) -> Any:
     return answer
 
 
-def _has_filter(code: CodeType) -> bool:
-    return "When" in code.co_names or any(_has_filter(c) for c in code.co_consts if type(c) is CodeType)
-
-
 def should_search(generator: iteration.LazyGenerator) -> bool:
     """Whether to use `first`, after which the generator cannot go on. If it must, we capture again."""
     capture = current()
-    is_search = not capture.plan.unroll_up_to and _has_filter(generator.each.body.__code__)
+    is_search = not capture.plan.unroll_up_to and iteration.mentions(generator.each.body.__code__, "When")
     capture.staged_by_choice |= is_search
     return is_search
 
@@ -123,6 +118,8 @@ def _order(keys: list[Any], reverse: bool) -> tuple[Any]:
 
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     """Python itself finds the order, since that depends on its algorithm when there are NaNs."""
+    if key is None and (table := hashed.table_of(iterable)):
+        iterable = hashed.items(iterable, table, in_any_order=True)
     items = containers.list_of(iterable)
     keys = items if key is None else containers.list_of(calls.call(map, key, items))
     reverse = branches.truth(reverse)

@@ -25,6 +25,7 @@ from dy2st.capture import (
     effects,
     folds,
     grids,
+    hashed,
     iteration,
     itertools_models,
     library,
@@ -43,6 +44,7 @@ from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
     ABSENT,
     CONTAINERS,
+    TABLES,
     Choice,
     TracedRange,
     builtin_base,
@@ -105,12 +107,12 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 
 
 def _zip(*iterables: Any, strict: Any = False) -> Any:
-    cursors = list(map(iteration.iterate, iterables))
+    cursors = list(map(iteration.by_position, iterables))
     return iteration.ZipCursor(zip, cursors, lambda *items: items, branches.decide(strict))
 
 
 def _map(function: Any, first: Any, /, *others: Any) -> Any:
-    cursors = list(map(iteration.iterate, (first, *others)))
+    cursors = list(map(iteration.by_position, (first, *others)))
     return iteration.ZipCursor(map, cursors, lambda *items: calls.call(function, *items))
 
 
@@ -166,7 +168,10 @@ def _tuple(iterable: Any = (), /) -> Any:
 
 
 def _set_of(kind: type, iterable: Any = (), /) -> Any:
-    return kind(map(containers.key, containers.all_of(iterable)))
+    items = containers.list_of(iterable)
+    if kind is set and not all(map(is_atom, items)):
+        return hashed.set_of(items)
+    return kind(map(containers.key, containers.all_of(items)))
 
 
 def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
@@ -195,6 +200,8 @@ def _copy(value: Any, *, deep: bool) -> Any:
         return memo[id(part)]
 
     def duplicate_parts(part: Any) -> Any:
+        if type(part) in TABLES:
+            refuse("a long list of lists is copied")
         if isinstance(part, TracedArray):
             return calls.call(np.copy, part)
         if is_tensor(part):
@@ -252,7 +259,9 @@ def _table() -> dict[int, Model]:
         set: partial(_set_of, set),
         frozenset: partial(_set_of, frozenset),
         slice: partial(native, slice),
-        collections.OrderedDict: lambda *a, **k: collections.OrderedDict(containers.pairs_of(*a, **k)),
+        collections.OrderedDict: lambda *a, **k: collections.OrderedDict(
+            containers.contents(containers.pairs_of(*a, **k))
+        ),
         collections.defaultdict: lambda f=None, /, *a, **k: collections.defaultdict(
             f, containers.pairs_of(*a, **k)
         ),

@@ -15,6 +15,7 @@ import numpy as np
 
 from dy2st.capture import tensor_values
 from dy2st.capture.guards import same_constant
+from dy2st.capture.hash_table import HashTable
 from dy2st.capture.inputs import holds_numbers
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import Contents, contents_of, fill, is_mutable, wrapped_holders
@@ -22,6 +23,7 @@ from dy2st.capture.values import (
     ABSENT,
     CONTAINERS,
     NUMBERS,
+    TABLES,
     Choice,
     LongTuple,
     Run,
@@ -234,6 +236,8 @@ def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Any, tuple[
         return _assemble_call, kind, (value.start, value.stop, value.step)
     if kind is LongTuple:
         return assemble_long_tuple, None, (Contents(list, (), (value.run,)),)
+    if kind in TABLES:
+        return _assemble_call, kind, tuple(vars(value).values())
     if kind is MethodType:
         return _assemble_call, kind, (value.__func__, value.__self__)
     if kind is Text:
@@ -452,6 +456,11 @@ def _all_keys(a: Node, b: Node) -> tuple[Known, ...]:
     (kind, first), (_, second) = a.form, b.form
     if kind is object:
         return tuple(dict.fromkeys((*first, *second)))
+    if any(type(key.value) is HashTable for key in (*first, *second)):
+        refuse(
+            "the data decides both the keys of a dict and where it is made",
+            "Make it before the branch or loop.",
+        )
     current().has_gaps = True
     keys, pending = [], list(second)
     for key in first:
