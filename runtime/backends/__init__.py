@@ -2,11 +2,21 @@
 
 import functools
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 
 from dy2st.runtime.backends.executable import BackendUnavailable, Executable
+from dy2st.runtime.collector import fewer_collections
 from dy2st.runtime.ir import Program
 
-__all__ = ["BACKENDS", "BackendUnavailable", "Executable", "check_backend", "compile_program", "simplified"]
+__all__ = [
+    "BACKENDS",
+    "BackendUnavailable",
+    "Executable",
+    "check_backend",
+    "compile_program",
+    "getting_ready",
+    "simplified",
+]
 
 BACKENDS = ("native", "numpy")
 
@@ -27,21 +37,30 @@ def simplified(program: Program) -> Program:
     return program
 
 
+def getting_ready(backend: str) -> AbstractContextManager[None]:
+    """For a block that makes a program and then compiles it."""
+    if backend != "native":
+        return nullcontext()
+    from dy2st.runtime.backends import native
+
+    return native.getting_ready()
+
+
 def compile_program(program: Program, backend: str = "native") -> Executable:
     """Simplify a copy of `program` and compile that. The compilers are imported on first use."""
     check_backend(backend)
-    program = simplified(program)
     if backend == "native":
         from dy2st.runtime.backends.native import compile_native
 
         try:
-            return compile_native(program)
+            with fewer_collections():
+                return compile_native(program, simplify=True)
         except BackendUnavailable as reason:
             _announce_fallback(str(reason))
 
     from dy2st.runtime.backends.numpy import compile_numpy
 
-    return compile_numpy(program)
+    return compile_numpy(simplified(program))
 
 
 @functools.cache

@@ -9,9 +9,8 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,12 +18,15 @@ from dy2st.runtime.backends.native.kernels.elementwise import Lanes
 from dy2st.runtime.backends.native.llvm import Value
 from dy2st.runtime.backends.native.sizes import Size, Sizes, product
 from dy2st.runtime.ir import INDEX
-from dy2st.runtime.ops import Primitive
+from dy2st.runtime.ops import Primitive, where
+from dy2st.runtime.records import dataclass, field
 
 # The instructions that a function such as exp is taken to need.
 FUNCTION_COST = 20
 
 DType: TypeAlias = np.dtype[Any]
+# The axes of an array, from the outermost in memory to the innermost.
+Order: TypeAlias = tuple[int, ...]
 # Maps the offset and strides of a leaf to those it has in a view.
 Restride: TypeAlias = Callable[[Size, Sizes], tuple[Size, Sequence[Size]]]
 
@@ -142,7 +144,24 @@ class Load(Strided):
 
     @property
     def own_cost(self) -> int:
-        return 0 if self.gathered is None else 4
+        return 0 if self.gathered is None or jump_of(self) else 4
+
+
+class Jump(NamedTuple):
+    """The simplest gather: where `is_past` holds, elements lie a fixed distance further on."""
+
+    is_past: Node
+    distance: Size
+
+
+def jump_of(load: Load) -> Jump | None:
+    choice = load.gathered
+    if not isinstance(choice, Apply) or choice.primitive is not where:
+        return None
+    is_past, far, near = choice.operands
+    if not (isinstance(far, Position) and isinstance(near, Position)):
+        return None
+    return None if near.offset != 0 or any(far.strides + near.strides) else Jump(is_past, far.offset)
 
 
 class Restrider:
@@ -248,6 +267,9 @@ class Array:
         if tuple(shape) == self.shape and list(sources) == list(range(self.ndim)):
             return self
         return self.view(shape, lambda at, strides: (at, [0 if s is None else strides[s] for s in sources]))
+
+    def transposed(self, axes: Sequence[int] | None) -> Array:
+        return self if axes is None else self.arranged([self.shape[axis] for axis in axes], axes)
 
     def repeated(self, shape: Sequence[Size]) -> Array:
         """Broadcast to `shape`. Each of our sizes must be the one there, or be known to be 1."""

@@ -7,7 +7,6 @@ No copy outlives the call. Every element is summed in the same order on any numb
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from dy2st.runtime.backends.native.kernels.matrix import (
     Matrix,
@@ -15,6 +14,7 @@ from dy2st.runtime.backends.native.kernels.matrix import (
     block_length,
     blocks,
     ceil_div,
+    unravel,
     vector_steps,
 )
 from dy2st.runtime.backends.native.kernels.matvec import dot_products
@@ -27,13 +27,15 @@ from dy2st.runtime.backends.native.kernels.tiles import (
     with_panel_columns,
 )
 from dy2st.runtime.backends.native.llvm import Builder, Index, Type
+from dy2st.runtime.records import dataclass
 
 _PANEL_DEPTH = 512  # a panel then takes at most 128 KiB, and stays in the second-level cache
 _TASK_ROWS = 96  # at least, to pay for the task's own copy of its panel
 _MOST_TASK_ROWS = 384
-_DEEPEST_THIN_END = 4096
+_DEEPEST_THIN_END = 1 << 14
 _WANTED_TASKS = 8
 _NEAR_BYTES = 128 << 10  # an operand this small is cheap to read with any stride
+_NEAREST_BYTES, _CACHED_BYTES = 16 << 10, 512 << 10
 
 
 @dataclass(frozen=True)
@@ -51,57 +53,60 @@ def gemm(
     k: Index,
     operands: Callable[[Index], Operands],
     batch: Index = 1,
+    *,
+    is_symmetric: bool = False,
 ) -> None:
-    """`out = left @ right` for the operands of each item of a batch."""
-    if isinstance(n, int) and isinstance(k, int) and _has_thin_end(b, element, m, n, k, operands(0)):
-        gemm(b, element, m, n - n % b.lanes(element), k, operands, batch)
-        _write_thin_end(b, element, m, n, k, operands, batch)  # second, when `left` is in cache
-        return
+    """`out = left @ right` for the operands of each item of a batch. Half of a symmetric one is copied."""
     lanes, width = b.lanes(element), panel_width(b, element)
+    has_dots = not at_most(m, 64) and operands(0).left.column_stride == 1 and not is_symmetric
+    thin = count_thin_columns(b, element, n, k) if has_dots else 0
+    n -= thin
     panels = ceil_div(n, width)
     task_rows = _task_rows(m, panels * batch if isinstance(batch, int) else panels)
     row_blocks = ceil_div(m, task_rows)
 
     def write_task(task: Index) -> None:
-        first_row = task % row_blocks * task_rows if row_blocks != 1 else 0
-        task //= row_blocks
-        first_column = task % panels * width if panels != 1 else 0
+        # A thread takes neighbouring tasks, so it reads only its own part of the larger operand.
+        if isinstance(m, int) and at_most(n, m):
+            item, row_block, panel = unravel(task, [batch, row_blocks, panels])
+        else:
+            item, panel, row_block = unravel(task, [batch, panels, row_blocks])
+        first_row, first_column = row_block * task_rows, panel * width
         rows = block_length(b, m, first_row, task_rows)
-        sweep = _Sweep(b, element, m, k, operands(task // panels), first_row, rows)
+        if is_symmetric:
+            skipped = b.min(b.max(first_column - first_row, 0), rows)
+            first_row, rows = first_row + skipped, rows - skipped
+        sweep = _Sweep(b, element, m, k, operands(item), first_row, rows)
 
         def write_panel(columns: Index) -> None:
             for offset, count in blocks(b, columns, width if isinstance(columns, int) else lanes):
                 sweep.write(first_column + offset, count)
 
-        with_panel_columns(b, n, first_column, width, write_panel)
+        with b.if_(rows > 0):
+            with_panel_columns(b, n, first_column, width, write_panel)
+        if is_symmetric:
+            sweep.mirror(first_column, width)
+        if thin:
+            with b.if_(first_column + width >= n):
+                sweep.write_thin_end(n, thin)
 
     cycles = b.min(m, task_rows) * ceil_div(b.min(n, width), lanes) * k // 2
     parallel_range(b, batch * panels * row_blocks, cycles, write_task)
 
 
-def _has_thin_end(b: Builder, element: Type, m: Index, n: int, k: int, operands: Operands) -> bool:
-    """Whether the last vector of each row would be nearly empty, and that matters."""
+def count_thin_columns(b: Builder, element: Type, n: Index, k: Index) -> int:
+    """The columns that would leave the last vector of each row nearly empty, if that matters."""
     lanes = b.lanes(element)
-    is_thin = lanes < n < 16 * lanes and 0 < n % lanes <= lanes // 4
-    return (
-        is_thin
-        and 16 * lanes <= k <= _DEEPEST_THIN_END
-        and not at_most(m, 64)
-        and operands.left.column_stride == 1
+    if not (at_most(n, 16 * lanes) and at_most(k, _DEEPEST_THIN_END)):
+        return 0
+    return n % lanes if n > lanes and n % lanes <= lanes // 4 and k >= 16 * lanes else 0
+
+
+def is_near(element: Type, k: Index, stride: Index) -> bool:
+    """Whether an operand with this stride along `k` is cheap to read in place."""
+    return at_most(
+        (max(k, 1) if at_most(k, _PANEL_DEPTH) else _PANEL_DEPTH) * stride * element.size, _NEAR_BYTES
     )
-
-
-def _write_thin_end(
-    b: Builder, element: Type, m: Index, n: int, k: int, operands: Callable[[Index], Operands], batch: Index
-) -> None:
-    """Compute the columns past the last whole vector as dot products."""
-    count = n % b.lanes(element)
-    columns = Matrix(b.alloca(element, count * k, align=64), k, 1)
-    for item in b.range(0, batch):
-        own = operands(item)
-        for step in b.range(0, k):
-            columns.T.store(b, own.right.load(b, element.vector(count), step, n - count), step, 0)
-        dot_products(b, element, count, m, k, columns, own.left.T, own.out.at(b, element, 0, n - count).T)
 
 
 def _task_rows(m: Index, panels: Index) -> int:
@@ -126,7 +131,7 @@ class _Sweep:
         self.panel = b.alloca(element, self.buffer_rows * panel_width(b, element), align=64)
         left = operands.left
         # A large transposed operand would use only a few bytes of each line and page.
-        self.copies_left = left.row_stride == 1 and not self._is_near(left.column_stride)
+        self.copies_left = left.row_stride == 1 and not is_near(element, k, left.column_stride)
 
     def write(self, first_column: Index, columns: Index) -> None:
         b, element = self.b, self.element
@@ -147,6 +152,25 @@ class _Sweep:
                     with b.if_(first + depth >= self.k):
                         self._store_by_columns(block, rows, columns, out.at(b, element, offset, 0))
 
+    def write_thin_end(self, first_column: Index, count: int) -> None:
+        """These columns are dot products, taken while the rows of `left` are still in cache."""
+        b, element, k, operands = self.b, self.element, self.k, self.operands
+        assert isinstance(k, int)
+        columns = Matrix(b.alloca(element, count * k, align=64), k, 1)
+        for step in b.range(0, k):
+            columns.T.store(b, operands.right.load(b, element.vector(count), step, first_column), step, 0)
+        left = operands.left.at(b, element, self.first_row, 0)
+        out = operands.out.at(b, element, self.first_row, first_column)
+        dot_products(b, element, count, self.rows, k, columns, left.T, out.T)
+
+    def mirror(self, first_column: Index, columns: int) -> None:
+        """Copy the rows that lie below the diagonal's block, if any, to their places above it."""
+        b, element, out = self.b, self.element, self.operands.out
+        first = b.max(self.first_row, first_column + columns)
+        for offset, rows in blocks(b, self.first_row + self.rows - first, CHUNK_ROWS):
+            block, image = (each.at(b, element, first + offset, first_column) for each in (out, out.T))
+            self._store_by_columns(block, rows, columns, image)
+
     def _store_by_columns(self, block: Matrix, rows: Index, columns: Index, out: Matrix) -> None:
         b, element = self.b, self.element
         flipped = Matrix(b.alloca(element, panel_width(b, element) * CHUNK_ROWS, align=64), CHUNK_ROWS, 1)
@@ -154,9 +178,6 @@ class _Sweep:
         for column in b.range(0, columns):
             for row, mask in vector_steps(b, rows, self.lanes, compact=True):
                 out.T.store(b, flipped.load(b, element.vector(self.lanes), column, row), column, row, mask)
-
-    def _is_near(self, stride: Index) -> bool:
-        return at_most(self.depth_step * stride * self.element.size, _NEAR_BYTES)
 
     def _left(self, row: Index, rows: Index, first: Index, depth: Index) -> Matrix:
         left = self.operands.left.at(self.b, self.element, row, first)
@@ -169,7 +190,11 @@ class _Sweep:
     def _right(self, first: Index, depth: Index, first_column: Index, columns: Index) -> Matrix:
         b, right = self.b, self.operands.right.at(self.b, self.element, first, first_column)
         padded = ceil_div(columns, self.lanes) * self.lanes if isinstance(columns, int) else self.lanes
-        is_read_seldom = at_most(self.m, 64 if self._is_near(right.row_stride) else 6)
+        is_cached = at_most(self.k * right.row_stride * self.element.size, _CACHED_BYTES)
+        is_read_seldom = at_most(
+            self.m, 64 if is_near(self.element, self.k, right.row_stride) else 24 if is_cached else 6
+        )
+        is_read_seldom |= at_most(self.k * right.row_stride * self.element.size, _NEAREST_BYTES)
         if right.column_stride == 1 and is_read_seldom and (b.target.has_masked_loads or columns == padded):
             return right
         buffer = Matrix(self.panel, padded, 1)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from dy2st.runtime.backends.native.llvm.target import Target
 from dy2st.runtime.backends.native.llvm.types import Type
 from dy2st.runtime.backends.native.llvm.values import Value
+from dy2st.runtime.records import dataclass, field
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 
@@ -50,6 +50,8 @@ class Module:
         self.target = target
         # Code that is already as it should run needs only tidying, which takes a sixth of the time.
         self.is_hand_tuned = False
+        # How many loops have been written that will probably run on threads.
+        self.likely_jobs = 0
         self.exports: list[str] = []
         self.entities: list[str] = []
         self.declarations: dict[str, str] = {}

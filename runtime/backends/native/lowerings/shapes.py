@@ -15,8 +15,13 @@ from dy2st.runtime.backends.native.lowerings.broadcasting import (
 )
 from dy2st.runtime.backends.native.lowerings.elementwise import apply
 from dy2st.runtime.backends.native.lowerings.integers import exact_scalar
+from dy2st.runtime.backends.native.lowerings.linalg import repacked
 from dy2st.runtime.backends.native.lowerings.reductions import fold
+from dy2st.runtime.backends.native.nests.statements import likely_size
 from dy2st.runtime.backends.native.sizes import LARGEST_SIZE, Size, Sizes, product
+from dy2st.runtime.records import replace
+
+_FEWEST_ROLLED = 128
 
 
 def _given_shape(cx: Lowering, op: ir.Op, first: Array | None = None) -> Sizes:
@@ -45,15 +50,18 @@ def lower_undefined(cx: Lowering, op: ir.Op) -> Array:
 @lowers(ops.copy, ops.stop_gradient)
 def lower_copy(cx: Lowering, op: ir.Op) -> Array:
     """Values never change, so a copy is made only when one side is about to be overwritten."""
+    if op.result in cx.repacked:
+        return repacked(cx, op.operands[0], cx.repacked[op.result])
     array = cx.array(op.operands[0])
     if op.primitive is ops.copy and not array.node.loads:
         require_memory(cx, array.shape, array.dtype)
-    return array
+    order = None if op.operands[0] in cx.orders else cx.orders.get(op.result)
+    is_in_order = order is None or (array.is_stored and array.load.strides[order[-1]] == 1)
+    return array if is_in_order else cx.copy(array, order=order)
 
 
 def transposed(cx: Lowering, op: ir.Op, array: Array) -> Array:
-    axes = op.attrs["axes"]
-    return array.arranged([array.shape[axis] for axis in axes], axes)
+    return array.transposed(op.attrs["axes"])
 
 
 @lowers(ops.transpose)
@@ -128,10 +136,43 @@ def lower_concatenate(cx: Lowering, op: ir.Op) -> Array:
     ]
     cx.require_as_kernel(all_of(matches), op)
     shape[axis] = sum(columns[axis])
-    result = cx.allocate(tuple(shape), parts[0].dtype)
+    if view := _rolled(cx, op, parts, tuple(shape)):
+        return view
+    result = cx.allocate(tuple(shape), parts[0].dtype, order=cx.orders.get(op.result))
     start: Size = 0
     for part in parts:
         place = result.section(axis, start, part.shape[axis])
         cx.assign(place, part.arranged(place.shape, range(part.ndim)))
         start += part.shape[axis]
     return result
+
+
+def _rolled(cx: Lowering, op: ir.Op, parts: list[Array], shape: Sizes) -> Array | None:
+    """Two pieces of one array, as from `np.roll`, need no copy if a single elementwise op reads them."""
+    readers, size, axis = cx.usage.readers[op.result], product(shape), op.attrs["axis"]
+    is_fused = readers == 1 and cx.usage.sweeps[op.result] == 1 and op.result not in cx.orders
+    if len(parts) != 2 or not is_fused or not isinstance(size, int) or size < _FEWEST_ROLLED:
+        return None
+    if not all(part.is_stored for part in parts) or not cx.b.target.has_masked_loads:
+        return None
+    first, second = (part.load for part in parts)
+    strides = max(parts, key=lambda part: likely_size(part.shape[axis])).load.strides
+    if first.pointer is not second.pointer or first.buffers != second.buffers or strides[-1] != 1:
+        return None
+    for part in parts:
+        if any(
+            own != step and count != 1
+            for own, step, count in zip(part.load.strides, strides, part.shape, strict=True)
+        ):
+            return None
+    length = parts[0].shape[axis]
+    along = Position(ir.INDEX.dtype, 0, tuple(int(other == axis) for other in range(len(shape))))
+    seam, distance, zero = (
+        Array.of_size(number).repeated(shape).node
+        for number in (length, second.offset - first.offset - length * strides[axis], 0)
+    )
+    is_past = apply(ops.greater_equal, ir.BOOL.dtype, along, seam)
+    return Array(
+        shape,
+        replace(first, strides=strides, gathered=apply(ops.where, ir.INDEX.dtype, is_past, distance, zero)),
+    )

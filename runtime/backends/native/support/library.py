@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
+import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
 
-from dy2st.runtime.backends.native.llvm import Builder, Function, Library, Operand, Target, Type, Value, load
+from dy2st.runtime.backends.native.llvm import (
+    I8,
+    Builder,
+    Function,
+    Library,
+    Operand,
+    Target,
+    Type,
+    Value,
+    load,
+)
 from dy2st.runtime.backends.native.llvm.module import Module
+from dy2st.runtime.backends.native.loader.interpreter import immortal
+from dy2st.runtime.records import dataclass
 
-T = TypeVar("T")
 Write = Callable[..., Operand | None]
 
 
-def immortal(held: T) -> T:
-    """Arrays that a program returned may outlive every module at shutdown, and still need this."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(held))
-    return held
+def expect(b: Builder, condition: Value) -> None:
+    """In a function that answers with a byte: answer no, unless the condition holds."""
+    with b.if_(~condition, likely=False):
+        b.ret(b.const(I8, 0))
 
 
 class _LibraryBuilder(Builder):
     def __init__(self, target: Target | None) -> None:
         super().__init__(target)
         self.defined: dict[Routine, Function] = {}
+        self.states: dict[str, Value] = {}
 
 
 @dataclass(eq=False)
@@ -41,6 +51,11 @@ class Routine:
     def address(self) -> int:
         return self.library.loaded().address(self.name)
 
+    def pointer(self, b: Builder) -> Value:
+        """Its address, for a later routine of its library."""
+        assert isinstance(b, _LibraryBuilder)
+        return b.defined[self].address
+
     def __call__(self, b: Builder, *arguments: Operand) -> Value:
         function = b.defined.get(self) if isinstance(b, _LibraryBuilder) else None
         if function is None:
@@ -53,15 +68,25 @@ class SupportLibrary:
     def __init__(self) -> None:
         self._routines: list[Routine] = []
         self._loaded: list[Library] = []
+        # The thread, if any, that was started to load it ahead of time.
+        self.loader: threading.Thread | None = None
 
     def routine(self, result: Type | None, *parameters: Type) -> Callable[[Write], Routine]:
         """Decorate `write(builder, *arguments)`. Calling the result writes a call to the routine."""
 
         def register(write: Write) -> Routine:
+            assert not self._loaded, "`support.preloading` must import every module that adds to CORE"
             self._routines.append(Routine(self, write, result, parameters))
             return self._routines[-1]
 
         return register
+
+    def state(self, b: Builder, name: str, words: int) -> Value:
+        """For routines only: words that start as zeros, and last from call to call."""
+        assert isinstance(b, _LibraryBuilder)
+        if name not in b.states:
+            b.states[name] = b.global_bytes(8 * words)
+        return b.states[name]
 
     def module(self, target: Target | None = None) -> Module:
         b = _LibraryBuilder(target)
@@ -73,10 +98,18 @@ class SupportLibrary:
             )
         return b.module
 
+    def load(self, module: Module) -> Library:
+        self._loaded.append(immortal(load(module)))
+        return self._loaded[0]  # threads that race here agree on the first
+
+    def wait(self) -> None:
+        if self.loader is not None and self.loader.is_alive():
+            self.loader.join()
+
     def loaded(self) -> Library:
-        if not self._loaded:  # threads that race here agree on the first
-            self._loaded.append(immortal(load(self.module())))
-        return self._loaded[0]
+        if not self._loaded:
+            self.wait()
+        return self._loaded[0] if self._loaded else self.load(self.module())
 
 
 # What every program needs.
