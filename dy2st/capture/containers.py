@@ -222,7 +222,7 @@ def plain(value: Any, *, for_numpy: bool = False, compared: bool = False) -> Any
     ):
         return value
     elif isinstance(value, Symbolic):
-        if for_numpy and kind in TABLES:
+        if for_numpy and isinstance(value, TABLES):
             return plain(tables.for_numpy(value), for_numpy=True)
         if for_numpy and kind is TracedRange:
             return plain(list_of(value), for_numpy=True)

@@ -38,7 +38,7 @@ def _fold(step: Callable[[Any, Any], Any], iterable: Any, start: Any, if_empty: 
 
 def _known_items(iterable: Any) -> Any:
     """The items, if Python itself can do the job on them."""
-    items = None if hashed.table_of(iterable) else containers.contents(iterable)
+    items: Any = None if hashed.table_of(iterable) else containers.contents(iterable)
     is_known = type(items) is range or (type(items) in (list, tuple, set) and all(map(is_atom, items)))
     return items if is_known else None
 

@@ -7,9 +7,10 @@ that changes it, so when it turns out to need it later, we note the place and ca
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from types import FrameType, NoneType
 from typing import Any
@@ -98,11 +99,11 @@ def copy_into(new: Any, table: HashTable) -> Any:
 
 def _site(frame: FrameType | None) -> Hashable:
     """Names a branch or loop by the calls that lead to it, which are the same in every attempt."""
-    calls = []
+    lines = []
     while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.attempts":
-        calls.append((frame.f_code, frame.f_lineno))
+        lines.append((frame.f_code, frame.f_lineno))
         frame = frame.f_back
-    return tuple(calls)
+    return tuple(lines)
 
 
 @contextmanager
@@ -236,8 +237,8 @@ def method(container: Any, name: str, args: tuple[Any, ...]) -> Callable[..., An
     """What carries out this call of a method, if the container is hashed or the call makes it so."""
     if type(container) is not set and name in ("keys", "values", "items") and table_of(container):
         return getattr(container, name)  # type: ignore[no-any-return]
-    if name == "copy" and type(container) is not set and (table := table_of(container)):
-        return lambda: copy_into(type(container)(*settings_of(container)), table)
+    if name == "copy" and type(container) is not set and (own := table_of(container)):
+        return functools.partial(copy_into, type(container)(*settings_of(container)), own)
     model = _METHODS.get((type(container) is set, name))
     table = table_for(container, args[0]) if model and args else None
     if model is None or table is None:

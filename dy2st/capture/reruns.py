@@ -93,7 +93,7 @@ class _Writes:
             if op.raises():
                 exposed = written | own if op.blocks else set(written)
             written |= own
-        read = set()
+        read: set[Value | None] = set()
         for op in self.block.walk():
             is_overwrite = op.attrs.get("outside") and op.attrs["mode"] == "set"
             if op.primitive not in (ops.while_op, ops.dim):

@@ -93,8 +93,8 @@ def get(items: Sequence[Any], index: Any) -> Any:
         is_numbers = are_like_numbers(items)
         if not is_numbers:
             loops.prefer_constant(index, tables.MOST_PLAIN_ROWS)
-            if (table := tables.of_rows(items)) is not None:
-                return tables.get(table, index)
+            if (flat := tables.of_rows(items)) is not None:
+                return tables.get(flat, index)
             loops.prefer_constant(index)
         if not items:
             raise IndexError(message)
