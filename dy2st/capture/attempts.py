@@ -119,6 +119,7 @@ def _attempt(capture: Capture, call: Call, finish: Callable[[Any], Made]) -> Out
             end_unless_theirs(error)
             return Outcome(capture.guards, error=error)
         iteration.require_generators_finished()
+        session.require_cheap_turns()
         jst.active.set(None)
         try:
             tensors.end()

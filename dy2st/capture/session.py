@@ -52,6 +52,8 @@ class Plan:
     # and the length of their keys.
     hashed_at: dict[Hashable, dict[int, int | None]] = field(default_factory=dict)
     allows_hashing: bool = True
+    # Whether arrays pass through branches and loops with their axes in NumPy's memory order.
+    turns_arrays: bool = True
     # Whether an error inside a `finally` or `with`, and inside an `except`, may be left to Python.
     may_rerun_cleanups: bool = False
     may_rerun_handlers: bool = False
@@ -91,6 +93,8 @@ class Capture:
         self.has_tables = self.has_hash_tables = False
         # The branches and loops that are being traced, outermost first.
         self.open_states: list[tuple[FrameType, State]] = []
+        # The storages that have passed through a branch or loop with their axes turned.
+        self.turned: list[Storage] = []
         self.dropped_links = False
         self.unrolled_trips = 0
         # Whether any dict has keys that depend on the data.
@@ -190,6 +194,14 @@ def keep_references(link: Link) -> NoReturn:
         )
     exact |= link.sites
     end(Restart())
+
+
+def require_cheap_turns() -> None:
+    """Trace again without turning arrays, if one is written in place: each write would move all of it."""
+    capture = current()
+    if any(storage.was_written or capture.uses_modes for storage in capture.turned):
+        capture.plan.turns_arrays = False
+        end(Restart())
 
 
 def require_all_links() -> None:

@@ -40,6 +40,7 @@ from dy2st.runtime.tracing import (
     value_of,
     wrap,
 )
+from dy2st.runtime.tracing.layout import inverse
 
 
 class Source(NamedTuple):
@@ -99,7 +100,8 @@ def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
         case Copied():
             whole = is_whole(value.path)
             identity = identity_of(value.storage if whole else value)
-            return [Slot(value.value, (Source(value.storage, whole),)), Slot(identity)]
+            held = _transposed(value.value, template.layout.order) if template.is_turned else value.value
+            return [Slot(held, (Source(value.storage, whole),)), Slot(identity)]
         case Viewed():
             operands = (
                 value.operands if template.path == value.path else collapsed_operands(value, template.path)
@@ -120,6 +122,10 @@ def flatten(meeting: Meeting, template: Template, value: Any) -> list[Slot]:
         for slot in flatten(meeting, part, item)
     ]
     return [*slots, Slot(identity_of_object(value))] if template.is_frozen else slots
+
+
+def _transposed(value: Value, axes: tuple[int, ...] | None) -> Value:
+    return current_scope().emit(ops.transpose, [value], {"axes": axes}).result
 
 
 def _parts_for(template: Node, value: Any) -> Sequence[Any]:
@@ -239,6 +245,9 @@ class Rebuilder:
                 return view
             case Copied():
                 storage = Storage(values[0], scope, layout=template.layout)
+                if template.is_turned:
+                    storage.initial = _transposed(values[0], inverse(template.layout.order or ()))
+                    current().turned.append(storage)
                 storage.writeable, storage.identity = template.writeable, values[1]
                 self.made[own[0]].append(storage)
                 return TracedArray(storage)

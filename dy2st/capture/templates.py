@@ -95,10 +95,15 @@ class Copied(Template):
     type: ArrayType
     layout: Layout
     writeable: bool
+    # The hole has its axes in the layout's order, which spares moving the elements in and out.
+    is_turned: bool
 
     @property
     def types(self) -> tuple[Type, ...]:
-        return self.type, INDEX
+        if not self.is_turned:
+            return self.type, INDEX
+        shape = tuple(self.type.shape[axis] for axis in self.layout.order or ())
+        return ArrayType(shape, self.type.dtype), INDEX
 
 
 @dataclass(frozen=True)
@@ -342,8 +347,10 @@ class Meeting:
                 if any(value.path.count(step) > MOST_REPEATS for step in value.path if step.name == "index"):
                     refuse("a view takes a new form on each trip of a loop", SIMPLIFY_IT)
                 return Viewed(value.storage, value.path, tuple(x.type for x in value.operands))
+            layout = view_layout(value)
+            is_turned = bool(layout.order) and not self.for_items and current().plan.turns_arrays
             # A write to an outside array makes us trace again by reference, which checks it there.
-            return Copied(value.type, view_layout(value), value.writeable or value.storage.outside)
+            return Copied(value.type, layout, value.writeable or value.storage.outside, is_turned)
         if isinstance(value, TracedArray | np.generic) and holds_numbers(value.dtype):
             return Scalar(value.dtype, is_python=False)
         if tensor_values.is_tensor(value) and self.site in current().plan.exact_sites and self._sees(value):
@@ -407,7 +414,8 @@ class Meeting:
         if type(a) is Copied and type(b) is Copied and a.writeable == b.writeable:
             type_ = join_types(a.type, b.type)
             if isinstance(type_, ArrayType):
-                return Copied(type_, joined_layout(a.layout, b.layout), a.writeable)
+                layout = joined_layout(a.layout, b.layout)
+                return Copied(type_, layout, a.writeable, a.is_turned and b.is_turned and bool(layout.order))
         if _is_tuple(a) and _is_tuple(b) and (a == _of_any_length(a) or b == _of_any_length(b)):
             a, b = _of_any_length(a), _of_any_length(b)
         if type(a) is Node and type(b) is Node and a.assemble is b.assemble:
@@ -447,6 +455,8 @@ class Meeting:
         if type(template) is Viewed and template.storage.scope.block not in self.scope.visible:
             operands = [Value(INDEX) for step in template.path for _ in range(step.operand_count)]
             return self.opened(TracedArray(template.storage, template.path, operands))
+        if type(template) is Copied:
+            return replace(template, is_turned=False)
         if type(template) is Either:
             return reduce(self.join, map(self.loosened, template.members))
         if type(template) is Node:

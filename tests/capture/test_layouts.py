@@ -27,6 +27,15 @@ def halved(x):
     return x
 
 
+def sometimes_replaced(x):
+    x = x * 2
+    for k in range(x.size):
+        x[(k % 2,) * x.ndim] += 1
+        if x.max() > 30:
+            x = x / 2
+    return x
+
+
 def writes_through_a_reshape(x):
     y = x.T + 1
     y.reshape(-1)[0] = -1
@@ -44,6 +53,7 @@ def stores_and_collects(x):
 
 CAPTURED = [
     halved,
+    sometimes_replaced,
     writes_through_a_reshape,
     stores_and_collects,
     lambda x: x.T * 2,
