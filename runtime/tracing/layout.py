@@ -140,10 +140,11 @@ def arranged_like(x: TracedArray, array: RealArray) -> RealArray:
 
 def miniature(x: Any) -> Any:
     """A tiny array of zeros from which NumPy makes results of the same layout as from `x`."""
-    if not hasattr(x, "storage"):
-        return x[tuple(slice(2) for _ in x.shape)] if isinstance(x, np.ndarray) and x.ndim else 0
-    sizes = [1 if size == 1 else 2 for size in x.static_shape]
-    return arranged_like(x, np.zeros(sizes, np.int8))
+    sizes = [1 if size == 1 else 2 for size in ops.static_shape(x)]
+    if isinstance(x, np.ndarray):
+        return np.zeros_like(x, np.int8, shape=sizes)
+    zeros = np.zeros(sizes, np.int8)
+    return arranged_like(x, zeros) if hasattr(x, "storage") else zeros
 
 
 def result_layout(primitive: ops.Primitive, operands: Sequence[Any], attrs: dict[str, Any]) -> Layout:
@@ -156,6 +157,8 @@ def result_layout(primitive: ops.Primitive, operands: Sequence[Any], attrs: dict
     if not all(map(is_layout_known, arrays)):
         return UNKNOWN_LAYOUT
     given = list(map(miniature, operands))
+    if primitive is ops.matmul and len({given[0].shape[-1], given[1].shape[-min(given[1].ndim, 2)]}) > 1:
+        return UNKNOWN_LAYOUT  # An unknown size has to match a size of 1.
     if primitive in ops.ELEMENTWISE:
         return layout_of(np.nditer([*given, None]).operands[-1])
     if primitive in (ops.cast, ops.gather, ops.matmul) or primitive in ops.REDUCTIONS:
