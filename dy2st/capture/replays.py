@@ -30,15 +30,17 @@ def rewinder(generator: Any) -> Callable[[], None]:
 
 @contextlib.contextmanager
 def _replaced(owner: Any, name: str, replacement: Any) -> Iterator[None]:
+    # Past any `__setattr__` of the user's.
+    base: Any = type if isinstance(owner, type) else object
     before = vars(owner).get(name)
-    vars(owner)[name] = replacement
+    base.__setattr__(owner, name, replacement)
     try:
         yield
     finally:
         if before is None:
-            del vars(owner)[name]
+            base.__delattr__(owner, name)
         else:
-            vars(owner)[name] = before
+            base.__setattr__(owner, name, before)
 
 
 class Journal:
@@ -74,7 +76,12 @@ class Journal:
                 return send(item)
             return len(item) if name == "write" else None
 
-        return _replaced(sink, name, send_if_new)
+        if hasattr(sink, "__dict__"):
+            return _replaced(sink, name, send_if_new)
+        method = getattr(type(sink), name)
+        return _replaced(
+            type(sink), name, lambda own, item: send_if_new(item) if own is sink else method(own, item)
+        )
 
     def _muted_warnings(self) -> contextlib.AbstractContextManager[None]:
         show = warnings.showwarning

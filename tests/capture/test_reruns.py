@@ -191,6 +191,24 @@ def test_cleanup_after_a_print_runs_once(backend, capsys):
     assert capsys.readouterr().out == "start\nend\n"
 
 
+def test_a_stream_of_the_users_own_gets_each_write_once(backend):
+    class Lines:
+        __slots__ = ("parts",)
+
+        def write(self, text):
+            self.parts.append(text)
+
+    def square(numbers, file):
+        print("squaring", numbers, file=file)
+        return int(numbers[0]) ** 2
+
+    ours, theirs, numbers = Lines(), Lines(), np.array([2**40])
+    ours.parts, theirs.parts = [], []
+    with pytest.warns(FallbackWarning, match="64 bits"):
+        assert to_static(square, backend=backend)(numbers, ours) == square(numbers, theirs)
+    assert ours.parts == theirs.parts
+
+
 def test_a_stored_tensor_keeps_its_history_after_a_raise(backend):
     def forward(holder, x):
         holder.doubled = x * 2
