@@ -13,27 +13,27 @@ import numpy as np
 from dy2st.capture import branches, calls, containers, effects, hashed, iteration, loops, operators
 from dy2st.capture.failures import native
 from dy2st.capture.session import current
-from dy2st.capture.values import ABSENT, is_atom, run_of
+from dy2st.capture.values import NOTHING, is_atom, run_of
 from dy2st.jst import Each, Element
 from dy2st.runtime.ir import INDEX, ArrayType
 
 
 def _fold(step: Callable[[Any, Any], Any], iterable: Any, start: Any, if_empty: Callable[[], Any]) -> Any:
-    """Start from the first item if `start` is ABSENT."""
+    """Start from the first item if `start` is NOTHING."""
     state = start
 
     def take(item: Any) -> None:
         nonlocal state
-        state = branches.choose(state, lambda so_far: item if so_far is ABSENT else step(so_far, item))
+        state = branches.choose(state, lambda so_far: item if so_far is NOTHING else step(so_far, item))
 
     def add(item: Any) -> None:
         nonlocal state
         state = step(state, item)
 
-    loops.for_loop(iterable, take if start is ABSENT else add)
-    if start is not ABSENT:
+    loops.for_loop(iterable, take if start is NOTHING else add)
+    if start is not NOTHING:
         return state
-    return branches.choose(state, lambda end: if_empty() if end is ABSENT else end)
+    return branches.choose(state, lambda end: if_empty() if end is NOTHING else end)
 
 
 def _known_items(iterable: Any) -> Any:
@@ -53,14 +53,14 @@ def _product(iterable: Any, /, *, start: Any = 1) -> Any:
     return _fold(functools.partial(operators.operate, operator.mul), iterable, start, lambda: start)
 
 
-def _reduce(function: Any, iterable: Any, initial: Any = ABSENT, /) -> Any:
+def _reduce(function: Any, iterable: Any, initial: Any = NOTHING, /) -> Any:
     step = functools.partial(calls.call, function)
     return _fold(step, iterable, initial, lambda: native(functools.reduce, max, []))
 
 
-def _extreme(builtin: Any, beats: Any, /, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+def _extreme(builtin: Any, beats: Any, /, *args: Any, key: Any = None, default: Any = NOTHING) -> Any:
     def if_empty() -> Any:
-        return native(builtin, []) if default is ABSENT else default
+        return native(builtin, []) if default is NOTHING else default
 
     if not args:
         native(builtin)
@@ -70,13 +70,13 @@ def _extreme(builtin: Any, beats: Any, /, *args: Any, key: Any = None, default: 
         def better(best: Any, item: Any) -> Any:
             return branches.branch(operators.operate(beats, item, best), lambda: item, lambda: best)
 
-        return _fold(better, iterable, ABSENT, if_empty)
+        return _fold(better, iterable, NOTHING, if_empty)
 
     def better_pair(best: Any, pair: Any) -> Any:
         return branches.branch(operators.operate(beats, pair[0], best[0]), lambda: pair, lambda: best)
 
     pairs = Each(iteration.iterate(iterable), lambda x: Element((calls.call(key, x), x)))
-    winner = _fold(better_pair, iteration.LazyGenerator(pairs), ABSENT, lambda: (None, if_empty()))
+    winner = _fold(better_pair, iteration.LazyGenerator(pairs), NOTHING, lambda: (None, if_empty()))
     return operators.get_item(winner, 1)
 
 
@@ -109,7 +109,7 @@ def first(generator: iteration.LazyGenerator, default: Any) -> Any:
         found, result = True, item
 
     loops.for_loop(generator, take, until=lambda: found)
-    return branches.choose(result, lambda item: native(next, iter(())) if item is ABSENT else item)
+    return branches.choose(result, lambda item: native(next, iter(())) if item is NOTHING else item)
 
 
 def _order(keys: list[Any], reverse: bool) -> tuple[Any]:

@@ -44,6 +44,7 @@ from dy2st.capture.tensor_values import is_tensor
 from dy2st.capture.values import (
     ABSENT,
     CONTAINERS,
+    NOTHING,
     TABLES,
     Choice,
     TracedRange,
@@ -130,7 +131,7 @@ def _next(iterator: Any, default: Any = _NOT_GIVEN, /) -> Any:
         attributes.require_stateless(iterator, "__next__")
         return pure(next, iterator)
     if type(iterator) is iteration.LazyGenerator and iterator.is_unstarted and folds.should_search(iterator):
-        return folds.first(iterator, default if default is not _NOT_GIVEN else ABSENT)
+        return folds.first(iterator, default if default is not _NOT_GIVEN else NOTHING)
     try:
         return advance() if advance else next(iterator)
     except StopIteration:

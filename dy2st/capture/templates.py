@@ -425,7 +425,7 @@ class Meeting:
             if a.form == b.form and len(a.parts) == len(b.parts):
                 parts = tuple(map(self.join, a.parts, b.parts))
                 if a.assemble is _assemble_hashed and type(parts[0]) is Either:
-                    refuse("the data decides which keys a dict or set starts from", SIMPLIFY_IT)
+                    refuse("the data decides which keys a dict or set starts from", SIMPLIFY_IT, final=True)
                 return replace(a, parts=parts, is_frozen=a.is_frozen or b.is_frozen)
         if _kind_held(a) is list and _kind_held(b) is list:
             first, second = self.repeated(a), self.repeated(b)
@@ -433,7 +433,11 @@ class Meeting:
                 self.items().join(first.item, second.item), self.join(first.length, second.length)
             )
         if any(type(node) is Node and node.assemble is _assemble_hashed for node in (a, b)):
-            refuse("the data decides both the keys of a dict or set and where it is made", SIMPLIFY_IT)
+            refuse(
+                "the data decides both the keys of a dict or set and where it is made",
+                SIMPLIFY_IT,
+                final=True,
+            )
         if _kind_held(a) is not None:
             refuse("the members of a set depend on the data", "Keep a flag for each one in an array.")
         return None

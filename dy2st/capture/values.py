@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 class Marker(enum.Enum):
     ABSENT = "an attribute, item or variable that does not exist"
     KEPT = "outside state that this path has left alone"
+    NOTHING = "no item so far"  # Not ABSENT, which in a closure's cell stands for an empty cell.
 
 
-ABSENT, KEPT = Marker.ABSENT, Marker.KEPT
+ABSENT, KEPT, NOTHING = Marker.ABSENT, Marker.KEPT, Marker.NOTHING
 
 NUMBERS = (bool, int, float, complex)
 SEQUENCES: tuple[type[Any], ...] = (list, collections.deque)

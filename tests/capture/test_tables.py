@@ -167,3 +167,12 @@ def builds_a_long_dict(a):
 )
 def test_other_uses_are_captured_too(fn):
     assert_captured(fn, "numpy", CODES)
+
+
+def test_a_maximum_whose_loop_must_be_unrolled_after_all():
+    def longest(a):
+        rows = [list(range(k + 1)) for k in range(20)]
+        rows.append([0] * 30)
+        return max(max(rows[k], key=lambda v: v * a[0]) for k in range(len(rows)))
+
+    assert_captured(longest, "numpy", CODES)
