@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 
 from dy2st.runtime import ops
+from dy2st.runtime.backends.native.layouts.copies import transposed_base
 from dy2st.runtime.ir import INDEX, Op, Program, Value, accepts
 from dy2st.runtime.passes import Liveness
 
 _SWEEPING = {*ops.ELEMENTWISE, *ops.REDUCTIONS, ops.matmul}
+
+
+def _summed_axis(product: Op) -> tuple[Value, int | None]:
+    """The untransposed matrix that is multiplied by a vector, and its axis that is summed."""
+    left, right = product.operands
+    matrix, axis = (left, 1) if left.ndim == 2 else (right, 0)
+    base = transposed_base(matrix)
+    return base, (axis if base is matrix else 1 - axis) if left.ndim + right.ndim == 3 else None
 
 
 class Usage:
@@ -24,6 +34,8 @@ class Usage:
         self.pinned: dict[Value, Value] = {}
         # The int64 scalars from which positions or bounds of slices are computed.
         self.positions: set[Value] = set()
+        # The products with a vector whose matrix is multiplied the other way by the one before or after.
+        self.paired_products: set[Op] = set()
         self._feeds: dict[Value, list[Value]] = defaultdict(list)
         self._visit(program)
 
@@ -50,7 +62,14 @@ class Usage:
             if op.primitive is ops.if_op:
                 self.wanted.update(fed for r in op.results if r in self.wanted for fed in self._feeds[r])
         self._find_positions(all_ops)
+        self._pair_products([op for op in all_ops if op.primitive is ops.matmul and op.result.ndim])
         self._pin(program, [op for op in all_ops if op.primitive is ops.update and op.attrs.get("outside")])
+
+    def _pair_products(self, products: list[Op]) -> None:
+        for first, second in itertools.pairwise(products):
+            (matrix, axis), (other, other_axis) = _summed_axis(first), _summed_axis(second)
+            if matrix is other and (axis, other_axis) == (1, 0) and first.result.block is second.result.block:
+                self.paired_products.update((first, second))
 
     def _find_positions(self, all_ops: list[Op]) -> None:
         pending = [value for op in all_ops if op.primitive is ops.index for value in op.operands[1:]]

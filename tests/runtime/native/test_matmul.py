@@ -184,3 +184,24 @@ def test_a_matrix_that_a_loop_reads_every_way(shape, dtype):
         for _ in range(2):  # each call reads the matrix in another order, and must see its changes
             np.testing.assert_array_equal(static(a, x), function(a, x), strict=True)
             a[0] += 1
+
+
+@pytest.mark.parametrize("shape", [(1003, 30), (304, 150), (8, 1280 * 2), (5000, 129)])
+@pytest.mark.parametrize("order", "CF")
+def test_two_products_in_one_pass_over_their_matrix(shape, order):
+    def gradient(a, x, y):
+        residual = (a @ x - y) % 5
+        return residual.sum(), a.T @ residual, residual.max(), residual
+
+    def normalised(a, x, y):
+        scores = a @ x % 7
+        return (scores - scores.max() + (scores * y).sum() % 3) @ a, (a @ (x + 1))[::-1] % 3 @ a
+
+    arguments = (
+        np.asarray(whole_numbers(shape, "f"), order=order),
+        *(whole_numbers(n, "f") for n in shape[::-1]),
+    )
+    for function in (gradient, normalised):
+        found = to_static(function, backend="native", full_graph=True)(*arguments)
+        for given, wanted in zip(found, function(*arguments), strict=True):
+            np.testing.assert_array_equal(given, wanted, strict=True)

@@ -16,12 +16,16 @@ from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.lowerings.broadcasting import common_shape, stretched
 from dy2st.runtime.backends.native.lowerings.elementwise import apply
 from dy2st.runtime.backends.native.lowerings.reductions import fold
+from dy2st.runtime.backends.native.nests.products import product_stage
 from dy2st.runtime.backends.native.nests.statements import Stage, Statement, likely_size
 from dy2st.runtime.backends.native.sizes import Size, evaluate, product
 
 # A product of more multiply-adds than this is shared among threads by itself, instead of with its batch.
 _LARGE_PRODUCT = 1 << 24
 _SMALLEST_CUT_PRODUCT, _SHORTEST_RUN, _FEWEST_PARTS = 1 << 21, 256, 8
+_LONGEST_TILED_ROW = 10 << 10
+# Up to this many elements, the kernel that repacks would take longer to compile than it saves.
+_MOST_PLAINLY_COPIED = 1 << 10
 _PARTIAL_BYTES, _LARGEST_COPY = 1 << 20, 16 << 20
 
 
@@ -43,6 +47,8 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
         return fold(cx, Array((k,), apply(ops.multiply, dtype, *factors)), "add", [0])
     # A vector is read once for every few lines of the matrix.
     left, right = (cx.contiguous(x) if x.ndim == 1 else cx.stored(x) for x in op.operands)
+    if op in cx.usage.paired_products and (result := _queue_product(cx, left, right)):
+        return result
     own_shape = left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
     if left.ndim == 1:
         left = left.arranged((1, k), [None, 0])
@@ -69,6 +75,21 @@ def lower_matmul(cx: Lowering, op: ir.Op) -> Array | None:
     else:
         _multiply(cx, cx.copy(left) if _is_better_copied(cx, left, out) else left, right, out, is_symmetric)
     return out if order else out.with_contiguous_shape(shape)
+
+
+def _queue_product(cx: Lowering, left: Array, right: Array) -> Array | None:
+    """As in `a.T @ f(a @ x)`. A matrix that stays in the nearest cache gains nothing from one pass."""
+    matrix, vector, axis = (left, right, 1) if left.ndim == 2 else (right, left, 0)
+    if matrix.load.strides[1] != 1:
+        matrix, axis = _flipped(matrix), 1 - axis
+    if not isinstance(matrix.size, int) or matrix.dtype.kind != "f" or matrix.load.strides[1] != 1:
+        return None
+    row_bytes = likely_size(matrix.shape[1]) * matrix.dtype.itemsize
+    if matrix.size * matrix.dtype.itemsize <= 2 * CACHED_BYTES or not 64 < row_bytes <= _LONGEST_TILED_ROW:
+        return None
+    out = cx.allocate((matrix.shape[1 - axis],), matrix.dtype)
+    cx.queue.submit(product_stage(matrix, vector, out, axis))
+    return out
 
 
 def _flipped(matrices: Array) -> Array:
@@ -146,5 +167,9 @@ def repacked(cx: Lowering, value: ir.Value, order: Order) -> Array:
         source = Matrix(cx.address(lines), evaluate(b, pitch), evaluate(b, step))
         pack(b, element, source, rows, columns, Matrix(cx.address(room), evaluate(b, room.shape[1]), 1))
 
-    cx.run_kernel(rows * columns, write)
-    return room.section(0, 0, rows).section(1, 0, columns).transposed(order)
+    used = room.section(0, 0, rows).section(1, 0, columns)
+    if rows * columns <= _MOST_PLAINLY_COPIED:
+        cx.assign(used, lines)
+    else:
+        cx.run_kernel(rows * columns, write)
+    return used.transposed(order)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dy2st.runtime.backends.native.arrays import Buffer, Load
 from dy2st.runtime.backends.native.llvm import Target
 from dy2st.runtime.backends.native.nests.loops import usual_case
+from dy2st.runtime.backends.native.nests.parts import most_folding_tasks
 from dy2st.runtime.backends.native.nests.plan import plan
 from dy2st.runtime.backends.native.nests.statements import Stage, Statement, likely_size
 from dy2st.runtime.backends.native.sizes import Size
@@ -42,6 +43,9 @@ class Nest:
         """Take in a stage of one statement, if that keeps its meaning and is likely to pay."""
         if stage.is_sequential or self.stages[-1].is_sequential:
             return False
+        sums = {b for own in self.stages if 0 in own.folded for s in own.folds for b in s.target.buffers}
+        if any(buffer in sums for access in stage.accesses for buffer in access.buffers):
+            return False
         if not self._join_last_stage(stage) and not self._add_stage(stage):
             return False
         self.buffers.update(buffer for access in stage.accesses for buffer in access.buffers)
@@ -52,20 +56,22 @@ class Nest:
         *earlier, last = self.stages
         if last.shape != stage.shape or (last.folds and stage.folds and last.folded != stage.folded):
             return False
+        if last.is_product or stage.is_product:
+            return False
         joined = Stage(last.shape, last.statements + stage.statements, last.folded or stage.folded)
         if len(joined.statements) > _MOST_STATEMENTS or len(joined.accesses) > _MOST_ACCESSES:
             return False
         folded_into = [statement.target for statement in joined.folds]
         if any(first != second or first in folded_into for first, second in _conflicts(last, stage)):
             return False
-        row_axes = self._row_axes_with(stage, earlier)
+        row_axes = self._row_axes_with(joined if 0 in joined.folded else stage, earlier)
         if (earlier and not row_axes) or self._cost(joined) > self._cost(last) + self._cost(stage):
             return False
         self.stages[-1], self.row_axes = joined, row_axes
         return True
 
     def _add_stage(self, stage: Stage) -> bool:
-        is_small = self.points < _TILED_POINTS and all(map(_is_static, self.stages))
+        is_small = self.points < _TILED_POINTS and all(map(_is_static, self.stages)) and not self._has_product
         shares_memory = any(buffer in self.buffers for access in stage.accesses for buffer in access.buffers)
         if is_small or not shares_memory or len(self.stages) == _MOST_STAGES:
             return False
@@ -77,12 +83,23 @@ class Nest:
         return True
 
     def _row_axes_with(self, stage: Stage, others: list[Stage]) -> int:
-        depth = min([self.row_axes, len(stage.shape), *stage.folded])
+        depth = min(self.row_axes, self._most_row_axes(stage))
         for other in others:
-            depth = min([depth, *other.folded])
+            depth = min(depth, self._most_row_axes(other))
             while depth and not _have_separate_rows(other, stage, depth):
                 depth -= 1
         return depth
+
+    @property
+    def _has_product(self) -> bool:
+        return any(stage.is_product for stage in self.stages)
+
+    def _most_row_axes(self, stage: Stage) -> int:
+        """Tiles can add up their sums, which pays where it saves a pass over a matrix."""
+        if 0 not in stage.folded:
+            return min([len(stage.shape), *stage.folded])
+        is_sum = all(statement.fold == "add" for statement in stage.folds)
+        return int(self._has_product and is_sum and most_folding_tasks(stage) >= 2)
 
     def _cost(self, stage: Stage) -> float:
         return plan(usual_case(stage).collapsed(), self._target).cost

@@ -29,6 +29,8 @@ class Statement:
     is_ordered: bool = False
     # Only later statements of the stage need the value, and they get it in registers.
     is_forwarded_only: bool = False
+    # It sums a matrix times a vector, and a kernel does that. It has its stage to itself.
+    is_product: bool = False
 
     @property
     def sources(self) -> list[Node]:
@@ -69,6 +71,10 @@ class Stage:
     @cached_property
     def folds(self) -> list[Statement]:
         return [statement for statement in self.statements if statement.fold]
+
+    @property
+    def is_product(self) -> bool:
+        return self.statements[0].is_product
 
     @property
     def is_sequential(self) -> bool:
