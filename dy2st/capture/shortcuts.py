@@ -215,7 +215,7 @@ class _Translator:
         match expression:
             case ast.Name(name) if name in self._output_places:
                 assert self._outputs is not None
-                return self.writer.output(self._outputs, self._output_places[name])
+                return self.writer.output(self._outputs, self._output_places[name], len(self._output_places))
             case ast.Call(ast.Name(kind), [ast.Name(name) as output], []) if (
                 kind,
                 self._output_types.get(name),

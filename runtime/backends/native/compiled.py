@@ -14,6 +14,8 @@ from dy2st.runtime.backends.native.encoding import Encoding, Unencodable
 from dy2st.runtime.backends.native.loader import interpreter, libraries, processor
 
 ENTRY_POINT = "run"
+# A native caller adds this to the count of arguments, and then gets a lone output without its tuple.
+BARE_OUTPUT = 1 << 62
 _PACKAGE = "dy2st.runtime"
 
 

@@ -10,7 +10,7 @@ from dy2st.runtime import ir
 from dy2st.runtime.backends.native import boundary
 from dy2st.runtime.backends.native.arrays import Array, Buffer
 from dy2st.runtime.backends.native.builder import ProgramBuilder
-from dy2st.runtime.backends.native.compiled import ENTRY_POINT
+from dy2st.runtime.backends.native.compiled import BARE_OUTPUT, ENTRY_POINT
 from dy2st.runtime.backends.native.frame import Frame
 from dy2st.runtime.backends.native.layouts import lay_out
 from dy2st.runtime.backends.native.llvm import I64, PTR, Target, Value
@@ -38,10 +38,10 @@ def generate(program: ir.Program, target: Target | None = None) -> Generated:
     def write(known: Value, given: Value, count: Value) -> Value:
         cx = Lowering(Frame(b, known), program, layouts, default_rule)
         outputs = b.variable(b.const(PTR, 0))
-        inputs = _read_inputs(cx, program, given, count)
+        inputs = _read_inputs(cx, program, given, count & ~BARE_OUTPUT)
         _bind_constants(cx, program)
         with cx.block(program.block, inputs) as holders:
-            outputs.set(_pack_outputs(cx, holders))
+            outputs.set(_pack_outputs(cx, holders, (count & BARE_OUTPUT).ne(0)))
         leaving = b.label("leave")
         b.jump(leaving)
         b.place(cx.frame.failure)
@@ -103,7 +103,7 @@ def _bind_constants(cx: Lowering, program: ir.Program) -> None:
             cx.bind(value, boundary.constant_array(cx, value.constant))
 
 
-def _pack_outputs(cx: Lowering, holders: Sequence[ir.Value]) -> Value:
+def _pack_outputs(cx: Lowering, holders: Sequence[ir.Value], is_bare: Value) -> Value:
     """Results are computed in heap blocks, which their ndarrays then take over."""
     made_by_numpy: dict[Value, ir.Value] = {}
     for holder in holders:
@@ -114,13 +114,27 @@ def _pack_outputs(cx: Lowering, holders: Sequence[ir.Value]) -> Value:
     computed = [holder for holder in holders if cx.array(holder).shape and holder not in ready]
     arrays = {holder: cx.claim(holder, on_heap=True) for holder in computed}
     cx.flush()
+
+    def new_item(holder: ir.Value) -> Value:
+        if holder in ready:
+            return objects.retain(cx.b, ready[holder])
+        if holder in arrays:
+            return cx.frame.checked(boundary.new_ndarray(cx, arrays[holder], is_writeable=True))
+        return cx.frame.checked(boundary.new_scalar(cx, holder))
+
+    if len(holders) == 1:
+        return _lone_output(cx, new_item(holders[0]), is_bare)
     outputs = boundary.new_tuple(cx, len(holders))
     for place, holder in enumerate(holders):
-        if holder in ready:
-            item = objects.retain(cx.b, ready[holder])
-        elif holder in arrays:
-            item = boundary.new_ndarray(cx, arrays[holder], is_writeable=True)
-        else:
-            item = boundary.new_scalar(cx, holder)
-        objects.set_tuple_item(cx.b, outputs, place, cx.frame.checked(item))
+        objects.set_tuple_item(cx.b, outputs, place, new_item(holder))
     return outputs
+
+
+def _lone_output(cx: Lowering, item: Value, is_bare: Value) -> Value:
+    b, output = cx.b, cx.b.variable(item)
+    with b.if_(~is_bare):
+        cx.frame.held_tuple.set(item)  # so that it is freed on an error
+        outputs = cx.frame.checked(b.call_external("PyTuple_New", PTR, b.const(I64, 1)))
+        objects.set_tuple_item(b, outputs, 0, item)
+        output.set(outputs)
+    return output.get()

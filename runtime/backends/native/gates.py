@@ -97,8 +97,9 @@ class GateWriter:
             self.step(HAS_TYPE, owner, self.constant(type(example)))
         return self.step(FIELD, owner, places[0])
 
-    def output(self, outputs: int, place: int) -> int:
-        return self.step(FIELD, outputs, tuple.__basicsize__ // 8 + place)
+    def output(self, outputs: int, place: int, count: int) -> int:
+        """One of the `count` outputs of RUN."""
+        return outputs if count == 1 else self.step(FIELD, outputs, tuple.__basicsize__ // 8 + place)
 
     def finish(self, on_error: Callable[..., Any]) -> Gate | None:
         """None if it is too large. If RUN fails, the call gives `on_error(self, error, args, kwargs)`."""

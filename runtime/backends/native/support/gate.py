@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dy2st.runtime.backends.native import gates
+from dy2st.runtime.backends.native.compiled import BARE_OUTPUT
 from dy2st.runtime.backends.native.llvm import F64, I32, I64, PTR, Builder, Function, Value
 from dy2st.runtime.backends.native.loader.interpreter import HEADER_WORDS
 from dy2st.runtime.backends.native.support import objects
@@ -134,7 +135,7 @@ class _Walk:
         with self._case(gates.RUN):
             address = b.load(PTR, b.load(PTR, function, _METHOD_DEFINITION), _METHOD_CODE)
             held = b.load(PTR, function, _METHOD_SELF)
-            outputs = b.call(Function(address, PTR, [PTR, PTR, I64]), held, self.pushed, count)
+            outputs = b.call(Function(address, PTR, [PTR, PTR, I64]), held, self.pushed, count | BARE_OUTPUT)
             with b.if_(outputs.eq(b.symbol("_Py_NotImplementedStruct"))):
                 discard(b, outputs)
                 b.jump(self.stopped)
