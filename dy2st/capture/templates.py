@@ -95,10 +95,15 @@ class Copied(Template):
     type: ArrayType
     layout: Layout
     writeable: bool
+    # The hole has its axes in the layout's order, which spares moving the elements in and out.
+    is_turned: bool
 
     @property
     def types(self) -> tuple[Type, ...]:
-        return self.type, INDEX
+        if not self.is_turned:
+            return self.type, INDEX
+        shape = tuple(self.type.shape[axis] for axis in self.layout.order or ())
+        return ArrayType(shape, self.type.dtype), INDEX
 
 
 @dataclass(frozen=True)
@@ -226,10 +231,16 @@ def assemble_contents(form: Any, parts: list[Any]) -> Any:
     return Contents(kind, tuple(key.value for key in keys), tuple(parts))
 
 
+def _assemble_hashed(kind: Any, parts: list[Any]) -> Any:
+    return Contents(kind, tuple(parts), () if kind is set else (None,))
+
+
 def take_apart(value: Any) -> tuple[Callable[[Any, list[Any]], Any], Any, tuple[Any, ...]] | None:
     kind = type(value)
     if isinstance(value, tuple) and not current().outside.owns(value):
         return _assemble_tuple, kind, tuple(value)
+    if kind is Contents and value.keys and type(value.keys[0]) is HashTable:
+        return _assemble_hashed, value.kind, value.keys
     if kind is Contents:
         return assemble_contents, (value.kind, tuple(map(Known, value.keys))), value.values
     if kind is slice or kind is TracedRange:
@@ -336,8 +347,10 @@ class Meeting:
                 if any(value.path.count(step) > MOST_REPEATS for step in value.path if step.name == "index"):
                     refuse("a view takes a new form on each trip of a loop", SIMPLIFY_IT)
                 return Viewed(value.storage, value.path, tuple(x.type for x in value.operands))
+            layout = view_layout(value)
+            is_turned = bool(layout.order) and not self.for_items and current().plan.turns_arrays
             # A write to an outside array makes us trace again by reference, which checks it there.
-            return Copied(value.type, view_layout(value), value.writeable or value.storage.outside)
+            return Copied(value.type, layout, value.writeable or value.storage.outside, is_turned)
         if isinstance(value, TracedArray | np.generic) and holds_numbers(value.dtype):
             return Scalar(value.dtype, is_python=False)
         if tensor_values.is_tensor(value) and self.site in current().plan.exact_sites and self._sees(value):
@@ -401,7 +414,8 @@ class Meeting:
         if type(a) is Copied and type(b) is Copied and a.writeable == b.writeable:
             type_ = join_types(a.type, b.type)
             if isinstance(type_, ArrayType):
-                return Copied(type_, joined_layout(a.layout, b.layout), a.writeable)
+                layout = joined_layout(a.layout, b.layout)
+                return Copied(type_, layout, a.writeable, a.is_turned and b.is_turned and bool(layout.order))
         if _is_tuple(a) and _is_tuple(b) and (a == _of_any_length(a) or b == _of_any_length(b)):
             a, b = _of_any_length(a), _of_any_length(b)
         if type(a) is Node and type(b) is Node and a.assemble is b.assemble:
@@ -410,12 +424,16 @@ class Meeting:
                 a, b = _with_keys(a, keys), _with_keys(b, keys)
             if a.form == b.form and len(a.parts) == len(b.parts):
                 parts = tuple(map(self.join, a.parts, b.parts))
+                if a.assemble is _assemble_hashed and type(parts[0]) is Either:
+                    refuse("the data decides which keys a dict or set starts from", SIMPLIFY_IT)
                 return replace(a, parts=parts, is_frozen=a.is_frozen or b.is_frozen)
         if _kind_held(a) is list and _kind_held(b) is list:
             first, second = self.repeated(a), self.repeated(b)
             return Repeated(
                 self.items().join(first.item, second.item), self.join(first.length, second.length)
             )
+        if any(type(node) is Node and node.assemble is _assemble_hashed for node in (a, b)):
+            refuse("the data decides both the keys of a dict or set and where it is made", SIMPLIFY_IT)
         if _kind_held(a) is not None:
             refuse("the members of a set depend on the data", "Keep a flag for each one in an array.")
         return None
@@ -437,6 +455,8 @@ class Meeting:
         if type(template) is Viewed and template.storage.scope.block not in self.scope.visible:
             operands = [Value(INDEX) for step in template.path for _ in range(step.operand_count)]
             return self.opened(TracedArray(template.storage, template.path, operands))
+        if type(template) is Copied:
+            return replace(template, is_turned=False)
         if type(template) is Either:
             return reduce(self.join, map(self.loosened, template.members))
         if type(template) is Node:
@@ -456,11 +476,6 @@ def _all_keys(a: Node, b: Node) -> tuple[Known, ...]:
     (kind, first), (_, second) = a.form, b.form
     if kind is object:
         return tuple(dict.fromkeys((*first, *second)))
-    if any(type(key.value) is HashTable for key in (*first, *second)):
-        refuse(
-            "the data decides both the keys of a dict and where it is made",
-            "Make it before the branch or loop.",
-        )
     current().has_gaps = True
     keys, pending = [], list(second)
     for key in first:
