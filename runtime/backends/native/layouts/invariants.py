@@ -30,16 +30,14 @@ def repack_invariants(program: Program, turned: Container[Value]) -> dict[Value,
         is_repeated = loops > 1 or (loops == 1 and op.primitive is ops.matmul and _may_be_long(read.before))
         if is_repeated and matrix not in turned and transposed_base(matrix) not in turned:
             wishes[transposed_base(matrix)].append((read, order))
-    repacked = {}
+    repacked: dict[Value, Order] = {}
     for base, own in wishes.items():
-        # Two copies would push each other out of the cache.
-        if (
-            len({order if read.value is base else order[::-1] for read, order in own}) > 1
-            and 2 * _bytes(base) > CACHED_BYTES
-        ):
+        # Two copies would push each other out of the cache, and both products may share a pass.
+        directions = {order if read.value is base else order[::-1] for read, order in own}
+        if len(directions) > 1 and 2 * _bytes(base) > CACHED_BYTES:
             continue
         for order in (_BY_ROWS, _BY_COLUMNS):
-            copies = add_copies(read for read, wanted in own if wanted == order)
+            copies = add_copies(read for read, wanted in own if wanted == order and _gains(read, order))
             repacked.update(dict.fromkeys(copies.values(), order))
     return repacked
 
@@ -66,8 +64,12 @@ def _wish(op: Op) -> tuple[Value, Order] | None:
         return None
     left, right = op.operands
     matrix, order = (left, _BY_COLUMNS) if right.shape[1:] in ((), (1,)) else (right, _BY_ROWS)
-    size = _bytes(matrix)
-    if not 0 < size <= _LARGEST_MULTIPLIED or (kept := matrix.shape[order[1]] or 0) < _SHORTEST_LINE:
-        return None
-    has_long_dots = op.result.ndim == 1 and size > CACHED_BYTES and size // kept > _LONGEST_SLOW_DOT
-    return None if has_long_dots else (matrix, order)
+    return (matrix, order) if 0 < _bytes(matrix) <= _LARGEST_MULTIPLIED else None
+
+
+def _gains(read: Read, order: Order) -> bool:
+    size, kept = _bytes(read.value), read.value.shape[order[1]] or 1
+    is_dot = read.reader.primitive is ops.matmul and read.reader.result.ndim == 1
+    return kept >= _SHORTEST_LINE and not (
+        is_dot and size > CACHED_BYTES and size // kept > _LONGEST_SLOW_DOT
+    )

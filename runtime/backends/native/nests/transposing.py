@@ -32,15 +32,14 @@ def write_in_blocks(facts: Facts, stage: Stage) -> None:
     along = spread[0][0]
     others = [(axis, 1) for axis in range(len(stage.shape)) if axis not in (along, across)]
     for spans in _blocks(facts, stage.shape, [*others, (across, BLOCK_DEPTH), (along, _LENGTH)]):
-        copies: dict[Strided, Strided] = {
-            load: _transposed(facts, load, spans, along, across) for load in loads
-        }
-        block = stage.rebuilt(
-            Restrider(lambda leaf, copies=copies: copies.get(leaf, leaf)), stage.shape, stage.folded
-        )  # type: ignore[misc]
+        block = _with_loads(stage, {load: _transposed(facts, load, spans, along, across) for load in loads})
         for axis, span in spans.items():
             block = block.section(axis, *span)
         write_stage(b, block)
+
+
+def _with_loads(stage: Stage, copies: dict[Strided, Strided]) -> Stage:
+    return stage.rebuilt(Restrider(lambda leaf: copies.get(leaf, leaf)), stage.shape, stage.folded)
 
 
 def _transposed(facts: Facts, load: Load, spans: Spans, along: int, across: int) -> Load:
