@@ -65,6 +65,13 @@ def _draw(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         _note_drawn_from(owner)
     if _is_numpy_generator(owner):
         return numpy_random.draw(effects.runtime_object(owner), function.__name__, args, kwargs)
+    if (
+        _is_stdlib_generator(owner)
+        and function.__name__ == "seed"
+        and [*map(python_type, args)] == [int]
+        and not kwargs
+    ):
+        return _seed_stdlib(effects.runtime_object(owner), *args)
     if _is_stdlib_generator(owner):
         return _draw_stdlib(owner, function.__name__, args, kwargs)
     if function is np.random.seed:
@@ -119,6 +126,13 @@ def _pick(owner: Any, name: str, items: Any, args: tuple[Any, ...], kwargs: dict
     return operators.set_item(items, slice(None), chosen) if name == "shuffle" else chosen
 
 
+def _seed_stdlib(generator: Callable[[], Any], number: Any) -> None:
+    def seed(real: int) -> None:
+        generator().seed(real)
+
+    effects.call_python(seed, (number,))
+
+
 def _draw_stdlib(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kind = _STDLIB_RESULTS.get(name)
     is_python = all(type(x) in (int, float) or isinstance(x, TracedNumber) for x in (*args, *kwargs.values()))
@@ -126,10 +140,15 @@ def _draw_stdlib(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str,
         refuse(f"`random.{name}` is not captured for these arguments", "Use a NumPy generator.", final=True)
     generator, dtype = effects.runtime_object(owner), DTYPES[kind]
 
+    errors = (ValueError, ZeroDivisionError) if args or kwargs else ()
+    if all(type(x) in (int, float) and abs(x) < 2**63 for x in (*args, *kwargs.values())):
+        from dy2st.runtime.numpy.random import draw_by_method
+
+        return TracedNumber.of(draw_by_method(generator, name, args, kwargs, ArrayType((), dtype), errors))
+
     def random(real: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any]:
         return (dtype.type(getattr(generator(), name)(*real, **options)),)
 
-    errors = (ValueError, ZeroDivisionError) if args or kwargs else ()
     return TracedNumber.of(
         *effects.call_python(random, (args, kwargs), types=[ArrayType((), dtype)], errors=errors)
     )

@@ -86,6 +86,11 @@ class Memory:
         self.note_idle(best)
         return best
 
+    def lasting_slot(self) -> Value:
+        """A new slot, which starts empty and is left alone until the call ends."""
+        buffer = Buffer(is_owned=True, slot=len(self._filled))
+        return self.growing_slot(buffer)
+
     def _free_slots(self) -> list[Buffer]:
         self._idle = {buffer: None for buffer in self._idle if not buffer.users}
         return [buffer for buffer in self._idle if not self._is_in_use(buffer)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -50,6 +51,8 @@ def kernel_caller(
 ) -> Callable[..., tuple[Any, ...]]:
     """Runs the kernel, and makes sure that native code gets the types it was compiled for."""
     kernel, is_single = np.errstate(all="ignore")(primitive.kernel), not primitive.multiple_results
+    if primitive is ops.host and not attributes.get("pure"):  # Effects do no arithmetic of ours.
+        kernel, attributes = attributes["function"], {}
     takes_lists = any(isinstance(type, ir.ListType) for type in operand_types)
 
     def call(*operands: Any) -> tuple[Any, ...]:
@@ -66,6 +69,11 @@ def kernel_caller(
             raise
 
     return call
+
+
+@remade_on_loading
+def source_of_draws(function: Any) -> Callable[[], tuple[Any, ...]]:
+    return functools.partial(function.source)
 
 
 def with_lists(

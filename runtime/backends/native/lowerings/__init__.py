@@ -3,6 +3,7 @@
 from dy2st.runtime.backends.native.kernels import rules
 from dy2st.runtime.backends.native.lowerings import (
     branches,
+    draws,
     indexing,
     integers,
     linalg,
@@ -17,6 +18,7 @@ from dy2st.runtime.backends.native.lowerings.elementwise import default_rule
 __all__ = [
     "branches",
     "default_rule",
+    "draws",
     "indexing",
     "integers",
     "linalg",
