@@ -63,3 +63,16 @@ def test_chains_of_integer_extremes(extreme):
 
     table = np.random.default_rng(0).integers(-9, 9, (40, 50))
     np.testing.assert_equal(native(fill)(table.copy()), fill(table.copy()))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16", "bool"])
+def test_the_first_extreme_of_a_long_array(dtype):
+    def search(x):
+        return x.argmax(), (x[::-1] * 1).argmin()
+
+    static, size = native(search), (1 << 19) + 13
+    for places in ([], [0], [size - 1], [size // 16, size // 16 + 5, size - 3], [77777, 400000]):
+        for special in (1, -1, np.nan)[: 3 if dtype == "float32" else 2]:
+            x = np.zeros(size, dtype)
+            x[places] = special
+            assert static(x) == search(x)

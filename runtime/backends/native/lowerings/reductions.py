@@ -10,6 +10,9 @@ from dy2st.runtime.backends.native.facts import all_of
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.nests.folds import can_fold
 from dy2st.runtime.backends.native.nests.statements import Stage, Statement
+from dy2st.runtime.backends.native.sizes import Size
+
+_LONG_SEARCH, _RUNS = 1 << 19, 16
 
 
 def fold(cx: Lowering, array: Array, name: str, axes: Sequence[int], order: Order | None = None) -> Array:
@@ -45,7 +48,36 @@ def lower_arg_reduction(cx: Lowering, op: ir.Op) -> Array | None:
     if not can_fold(op.name, x.dtype):
         return None
     _require_elements(cx, op, [axis])
+    if x.ndim == 1 and (x.shape[0] or 0) >= _LONG_SEARCH:
+        return _search_in_runs(cx, cx.array(x), op.name)
     return fold(cx, cx.array(x), op.name, [axis], cx.orders.get(op.result))
+
+
+def _search_in_runs(cx: Lowering, array: Array, name: str) -> Array:
+    """Threads can share the runs. They overlap a little, which does not change the first extreme."""
+    (size,) = array.shape
+    assert isinstance(size, int)
+    step = size // _RUNS
+    runs = array.view(
+        (_RUNS, size - (_RUNS - 1) * step), lambda at, strides: (at, [strides[0] * step, *strides])
+    )
+    places, extremes = (
+        fold(cx, runs, name, [1]),
+        fold(cx, runs, "maximum" if name == "argmax" else "minimum", [1]),
+    )
+
+    def number(scalar: Array) -> Size:
+        position = cx.in_register(scalar).node
+        assert isinstance(position, Position)
+        return position.offset
+
+    best = number(fold(cx, extremes, name, [0]))
+    cx.facts.assume(best)
+    cx.facts.assume(_RUNS - 1 - best)
+    place = number(places.row(best))
+    cx.facts.assume(place)
+    cx.facts.assume(size - place)
+    return Array.of_size(best * step + place)
 
 
 @lowers(*ops.SCANS)

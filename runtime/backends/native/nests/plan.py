@@ -101,6 +101,8 @@ def _spreads(stage: Stage, target: Target) -> Iterator[tuple[tuple[int, int], ..
         size, extent = stage.shape[axis], lanes
         while extent > 2 and interval(size)[1] <= extent // 2:
             extent //= 2
+        if _is_rounded_scan(stage) and axis != last:
+            yield ((axis, 2),)  # a few rows side by side hide each other's waits
         # A tiny array may live in registers, which masks would prevent.
         is_exact = isinstance(size, int) and is_tiny(stage) and size <= 2 * lanes
         yield ((axis, size if is_exact and isinstance(size, int) else extent),)
@@ -108,6 +110,10 @@ def _spreads(stage: Stage, target: Target) -> Iterator[tuple[tuple[int, int], ..
         is_plain = not stage.folds and not stage.is_sequential and not is_tiny(stage)
         if axis == last - 1 and is_plain and isinstance(short, int) and short <= _SHORT_AXIS:
             yield ((axis, max(extent // (short & -short), 1)), (last, short))
+
+
+def _is_rounded_scan(stage: Stage) -> bool:
+    return any(statement.is_scan and statement.value.dtype.kind == "f" for statement in stage.statements)
 
 
 def _may_vectorize(stage: Stage, axis: int) -> bool:
@@ -179,6 +185,7 @@ def _cost(stage: Stage, spread: Sequence[tuple[int, int]], target: Target) -> fl
         elif isinstance(node, Load) and node not in stage.targets:
             step += _access_cost(node, spread, registers, is_store=False)
     finish = 0.0
+    step += _FOLD_LATENCY * (not spread and _is_rounded_scan(stage) and not is_tiny(stage))
     for statement in stage.statements:
         store = _access_cost(statement.target, spread, registers, is_store=True)
         if statement.fold and not statement.is_scan:
@@ -188,5 +195,7 @@ def _cost(stage: Stage, spread: Sequence[tuple[int, int]], target: Target) -> fl
             finish += 3 * weight * math.log2(lanes) if is_across else store / lanes
         else:
             step += store
+    if _is_rounded_scan(stage) and lanes > 2:
+        step *= 1.1  # of equal plans the narrowest, whose lanes are the cheapest to fill
     # Setting up vectors does not pay for two or three cheap elements.
     return math.prod(sizes) * step + results * finish + (3 * len(stage.accesses) if spread else 0)
