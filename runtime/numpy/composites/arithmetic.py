@@ -8,7 +8,16 @@ import numpy as np
 from dy2st.runtime import ops
 from dy2st.runtime.numpy.composites.reductions import all_true
 from dy2st.runtime.numpy.registry import implements, supported
-from dy2st.runtime.numpy.values import as_array, as_float, as_number, is_known, operand, scalar_if_0d, write
+from dy2st.runtime.numpy.values import (
+    as_array,
+    as_float,
+    as_number,
+    is_known,
+    operand,
+    scalar_if_0d,
+    smaller,
+    write,
+)
 from dy2st.runtime.ops import Array
 
 _REALS = (int, float)
@@ -177,7 +186,14 @@ def allclose(*args: Any, **kwargs: Any) -> Any:
 @implements(np.array_equal)
 def array_equal(a1: Any, a2: Any) -> Any:
     a1, a2 = as_array(a1), as_array(a2)
-    return a1.shape == a2.shape and as_number(all_true(ops.equal(a1, a2)))
+    if a1.ndim != a2.ndim or is_known(*a1.shape, *a2.shape):
+        return a1.shape == a2.shape and as_number(all_true(ops.equal(a1, a2)))
+    # Unequal sizes are no error, so only the part that both have is compared.
+    common = tuple(slice(smaller(*sizes)) for sizes in zip(a1.shape, a2.shape, strict=True))
+    same = all_true(ops.equal(a1[common], a2[common]))
+    for sizes in zip(a1.shape, a2.shape, strict=True):
+        same = ops.logical_and(same, ops.equal(*sizes))
+    return as_number(same)
 
 
 @implements(np.polyval)

@@ -1,5 +1,6 @@
 """Patterns that the compiler rewrites give exactly what NumPy gives."""
 
+import itertools
 import operator
 
 import numpy as np
@@ -76,3 +77,13 @@ def test_the_first_extreme_of_a_long_array(dtype):
             x = np.zeros(size, dtype)
             x[places] = special
             assert static(x) == search(x)
+
+
+def test_equality_of_arrays_whose_sizes_depend_on_the_data():
+    def same_rows(x, y):
+        return np.array_equal(x[x[:, 0] > 0], y[y[:, 0] > 0])
+
+    static, signs = native(same_rows), [[1, 1, -1], [1, -1, 1], [1, -1, -1], [-1, -1, -1], [1, 2, -1]]
+    for x, y in itertools.product([np.array(column)[:, None] * [1.0, 2.0] for column in signs], repeat=2):
+        assert static(x, y) is same_rows(x, y)
+    assert not static.entry_for(x, y).executable.numpy_ops

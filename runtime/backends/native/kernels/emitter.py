@@ -191,6 +191,9 @@ class Emitter:
         ):
             name = {">": "max", "<": "min"}[operator] + ("num" if skip_nan else "imum")
             return self.intrinsic(name, x, y)  # here NumPy's instruction also orders the two zeros
+        if isinstance(y, Value) and y.number and not math.isnan(y.number) and not skip_nan:
+            # Without two zeros to choose between, this is a single instruction.
+            return self.select(self.compare(operator, y, x), y, x)
         first_wins = self.compare(operator + "=" if isinstance(x, Complex) else operator, x, y)
         return self.select(self.isnan(y if skip_nan else x), x, self.select(first_wins, x, y))
 

@@ -15,7 +15,7 @@ from dy2st.runtime.backends.native.llvm import Builder, Index, Type, Value
 
 __all__ = ["Matrix", "matmul", "numpy_is_faster"]
 
-_TINY = 8
+_TINY, _FEW_WEIGHTS = 8, 1 << 10
 _MOST_DOTTED_ROWS = 20
 
 
@@ -97,6 +97,16 @@ def _real(
                     dot_products(b, element, m, n, k, left, right, out)
             with b.else_():
                 write_gemm()
+    elif (
+        isinstance(m, Value)
+        and right.column_stride == 1
+        and out.column_stride == 1
+        and not at_most(n * k, _FEW_WEIGHTS)
+    ):
+        with b.if_(m.eq(1)):  # as for a batch of one
+            scaled_rows(b, element, n, k, left, right, out)
+        with b.else_():
+            write_gemm()
     elif has_dot_form and is_deep and at_most(m, _MOST_DOTTED_ROWS) and (m % b.lanes(element) or is_small):
         dot_products(b, element, m, n, k, left, right, out)
     elif has_dot_form and _is_cheaper_transposed(b, element, m, n, k):
