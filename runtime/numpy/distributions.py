@@ -37,30 +37,25 @@ _UNIT = _Method("random_standard_uniform", {})
 _UNIFORM = _Method("random_uniform", {"low": 0.0, "high": 1.0})
 _INTEGERS = _Method("random_bounded_uint64_fill", {"low": None, "high": None})
 _PLACED = {"loc": 0.0, "scale": 1.0}
-_OF_GENERATOR = {
-    "random": _UNIT,
-    "uniform": _UNIFORM,
-    "integers": _INTEGERS,
-    **{
-        name: _Method(f"random_{name}", parameters)
-        for name, parameters in {
-            "standard_normal": {},
-            "standard_exponential": {},
-            "standard_cauchy": {},
-            "normal": _PLACED,
-            "laplace": _PLACED,
-            "gumbel": _PLACED,
-            "logistic": _PLACED,
-            "lognormal": {"mean": 0.0, "sigma": 1.0},
-            "exponential": {"scale": 1.0},
-            "gamma": {"shape": None, "scale": 1.0},
-            "beta": {"a": None, "b": None},
-            "chisquare": {"df": None},
-            "standard_t": {"df": None},
-            "poisson": {"lam": 1.0},
-        }.items()
-    },
+# The methods whose C function has their name and their parameters.
+_PLAIN: dict[str, dict[str, Any]] = {
+    "standard_normal": {},
+    "standard_exponential": {},
+    "standard_cauchy": {},
+    "normal": _PLACED,
+    "laplace": _PLACED,
+    "gumbel": _PLACED,
+    "logistic": _PLACED,
+    "lognormal": {"mean": 0.0, "sigma": 1.0},
+    "exponential": {"scale": 1.0},
+    "gamma": {"shape": None, "scale": 1.0},
+    "beta": {"a": None, "b": None},
+    "chisquare": {"df": None},
+    "standard_t": {"df": None},
+    "poisson": {"lam": 1.0},
 }
+_OF_GENERATOR = {name: _Method(f"random_{name}", parameters) for name, parameters in _PLAIN.items()}
+_OF_GENERATOR |= {"random": _UNIT, "uniform": _UNIFORM, "integers": _INTEGERS}
 # Its other distributions keep state of their own, or follow older formulas.
 _OF_RANDOM_STATE = {
     "random": _UNIT,
@@ -137,5 +132,5 @@ def _unwrap_capsule() -> Any:
 @functools.cache
 def _address(function: str) -> int:
     """0 if this build of NumPy does not export it."""
-    found = getattr(ctypes.CDLL(np.random._generator.__file__), function, None)  # type: ignore[attr-defined]
+    found = getattr(ctypes.CDLL(np.random._generator.__file__), function, None)
     return (found and ctypes.cast(found, ctypes.c_void_p).value) or 0
