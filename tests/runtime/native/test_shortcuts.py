@@ -1,5 +1,6 @@
 """Patterns that the compiler rewrites give exactly what NumPy gives."""
 
+import itertools
 import operator
 
 import numpy as np
@@ -63,3 +64,26 @@ def test_chains_of_integer_extremes(extreme):
 
     table = np.random.default_rng(0).integers(-9, 9, (40, 50))
     np.testing.assert_equal(native(fill)(table.copy()), fill(table.copy()))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16", "bool"])
+def test_the_first_extreme_of_a_long_array(dtype):
+    def search(x):
+        return x.argmax(), (x[::-1] * 1).argmin()
+
+    static, size = native(search), (1 << 19) + 13
+    for places in ([], [0], [size - 1], [size // 16, size // 16 + 5, size - 3], [77777, 400000]):
+        for special in (1, -1, np.nan)[: 3 if dtype == "float32" else 2]:
+            x = np.zeros(size, dtype)
+            x[places] = special
+            assert static(x) == search(x)
+
+
+def test_equality_of_arrays_whose_sizes_depend_on_the_data():
+    def same_rows(x, y):
+        return np.array_equal(x[x[:, 0] > 0], y[y[:, 0] > 0])
+
+    static, signs = native(same_rows), [[1, 1, -1], [1, -1, 1], [1, -1, -1], [-1, -1, -1], [1, 2, -1]]
+    for x, y in itertools.product([np.array(column)[:, None] * [1.0, 2.0] for column in signs], repeat=2):
+        assert static(x, y) is same_rows(x, y)
+    assert not static.entry_for(x, y).executable.numpy_ops
