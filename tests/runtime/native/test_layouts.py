@@ -1,5 +1,7 @@
 """Narrow arrays give NumPy's answers whichever way they are stored."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -80,4 +82,21 @@ def test_operands_that_lie_across_the_vectors(shape, dtype, is_sized):
     spec = None if is_sized else [InputSpec([None] * len(shape), dtype)] * 2
     found = to_static(cross, input_spec=spec, backend="native", full_graph=True)(x, y)
     for given, wanted in zip(found, cross(x, y), strict=True):
+        np.testing.assert_array_equal(given, wanted, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+def test_work_on_transposed_arrays(axes, backend):
+    def work(x):
+        flipped = x.transpose(axes)
+        scaled = np.where(flipped > flipped[0, 0], flipped * 2, flipped.max(axis=1, keepdims=True))
+        x[0] += 1
+        mixed = flipped.astype(np.float32) - np.ascontiguousarray(scaled)
+        return scaled, scaled.sum(axis=0), flipped.min(axis=(0, 2)), (flipped + scaled).sum(axis=2), mixed
+
+    ours, theirs = (np.random.default_rng(0).integers(-9, 9, (3, 4, 5)) for _ in range(2))
+    for given, wanted in zip(
+        to_static(work, backend=backend, full_graph=True)(ours), work(theirs), strict=True
+    ):
         np.testing.assert_array_equal(given, wanted, strict=True)
