@@ -81,3 +81,14 @@ def test_operands_that_lie_across_the_vectors(shape, dtype, is_sized):
     found = to_static(cross, input_spec=spec, backend="native", full_graph=True)(x, y)
     for given, wanted in zip(found, cross(x, y), strict=True):
         np.testing.assert_array_equal(given, wanted, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("width", [6, 9, 12, 16, 20, 32])
+def test_folds_of_transposed_blocks_that_turn_out_empty(width, dtype):
+    def fold_first_columns(x, count):
+        return np.exp(x[:, :count]).sum(axis=1)
+
+    compiled, x = to_static(fold_first_columns, full_graph=True), np.zeros((5000, width), dtype)
+    for count in 3, 0, 1, width:
+        np.testing.assert_array_equal(compiled(x, np.int64(count)), np.full(5000, count))

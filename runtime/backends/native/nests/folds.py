@@ -15,7 +15,7 @@ from dy2st.runtime.backends.native.kernels import lanes
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes
 from dy2st.runtime.backends.native.llvm import BOOL, F64, I32, I64, Builder, Value
 from dy2st.runtime.backends.native.nests.points import Point
-from dy2st.runtime.backends.native.nests.statements import Statement
+from dy2st.runtime.backends.native.nests.statements import Stage, Statement
 
 Combine = Callable[[Value, Value], Value]
 
@@ -33,21 +33,27 @@ def is_rounded_sum(statement: Statement) -> bool:
     return statement.fold == "add" and not statement.is_scan and statement.value.dtype.kind in "fc"
 
 
-def accumulators(
-    b: Builder, statements: Sequence[Statement], count: int, *, length: int, is_blocked: bool
-) -> list[Accumulator]:
+def accumulators(b: Builder, stage: Stage, count: int, *, length: int, is_blocked: bool) -> list[Accumulator]:
     """For `count` lanes, over at most `length` values. `is_blocked` says that `spill` will be called."""
-    places = {s: _Place(b, s, count, length) for s in statements if s.position is not None}
-    tracked = {(s.value, _SEEKS_GREATEST[s.fold]): place for s, place in places.items() if s.fold}
+    places = {s: _Place(b, s, count, length) for s in stage.folds if s.position is not None}
+    tracked = {_sought(stage, statement): place for statement, place in places.items()}
 
     def accumulator(statement: Statement) -> Accumulator:
         if statement.fold in _SEEKS_GREATEST:
-            place = tracked.get((statement.value, _SEEKS_GREATEST[statement.fold]))
+            place = tracked.get(_sought(stage, statement))
             return _Extreme(b, statement, count) if place is None else _ExtremeAtPlace(place)
         is_long_sum = is_blocked and is_rounded_sum(statement)
         return (_BlockedSum if is_long_sum else Accumulator)(b, statement, count)
 
-    return [places.get(statement) or accumulator(statement) for statement in statements]
+    return [places.get(statement) or accumulator(statement) for statement in stage.folds]
+
+
+def _sought(stage: Stage, statement: Statement) -> tuple[object, ...]:
+    """Equal for folds that find the same extreme. A store between two loads changes what they read."""
+    assert statement.fold is not None
+    earlier = stage.targets[: stage.statements.index(statement)]
+    stores = sum(target in statement.value.loads for target in earlier)
+    return statement.value, stores, _SEEKS_GREATEST[statement.fold]
 
 
 def _identity(statement: Statement) -> Any:

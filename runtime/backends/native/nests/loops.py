@@ -161,7 +161,9 @@ class _Loops:
         count = self._chains if self._folds_lanes else len(points)
         lanes = self.plan.lanes if self._folds_lanes else points[0].lanes
         length = interval(product([self.stage.shape[axis] for axis in self._folded]))[1]
-        chains = [accumulators(b, folds, lanes, length=length, is_blocked=is_blocked) for _ in range(count)]
+        chains = [
+            accumulators(b, self.stage, lanes, length=length, is_blocked=is_blocked) for _ in range(count)
+        ]
 
         def spill() -> None:
             for each in itertools.chain(*chains):

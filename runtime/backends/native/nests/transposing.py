@@ -31,7 +31,11 @@ def write_in_blocks(facts: Facts, stage: Stage) -> None:
         return
     along = spread[0][0]
     others = [(axis, 1) for axis in range(len(stage.shape)) if axis not in (along, across)]
-    for spans in _blocks(facts, stage.shape, [*others, (across, BLOCK_DEPTH), (along, _LENGTH)]):
+    # A folded axis is one block, even an empty one, whose results must still be stored.
+    whole: Spans = {axis: (0, stage.shape[axis]) for axis in stage.folded}
+    steps = [*others, (across, BLOCK_DEPTH), (along, _LENGTH)]
+    for cut in _blocks(facts, stage.shape, [(axis, step) for axis, step in steps if axis not in whole]):
+        spans = whole | cut
         block = _with_loads(stage, {load: _transposed(facts, load, spans, along, across) for load in loads})
         for axis, span in spans.items():
             block = block.section(axis, *span)
