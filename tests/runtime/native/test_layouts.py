@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from dy2st import InputSpec, to_static
-from dy2st.runtime.backends.native.layouts import narrow
+from dy2st.runtime import ops
+from dy2st.runtime.backends import simplified
+from dy2st.runtime.backends.native.layouts import lay_out, narrow
+from dy2st.runtime.backends.native.layouts.copies import Nesting
 
 
 def attract(x, steps):
@@ -92,3 +95,51 @@ def test_folds_of_transposed_blocks_that_turn_out_empty(width, dtype):
     compiled, x = to_static(fold_first_columns, full_graph=True), np.zeros((5000, width), dtype)
     for count in 3, 0, 1, width:
         np.testing.assert_array_equal(compiled(x, np.int64(count)), np.full(5000, count))
+
+
+def few_columns(x, trips):
+    x, total = x.copy(), 0.0
+    for step in range(50):
+        x[step, 0] += 1
+        for j in range(trips):
+            for k in range(trips):
+                total += x[:, j + k].sum()
+    return total
+
+
+def seldom_sweeps(x, trips):
+    x, total = x.copy(), 0.0
+    for step in range(50):
+        x[step] += 1
+        for trip in range(trips):
+            total += (x / np.abs(x + trip).sum(axis=1, keepdims=True)).max(axis=1).sum()
+    return total
+
+
+def peeks_through_a_view(x, trips):
+    x, total = x * 2, 0.0
+    for step in range(50):
+        total += x.reshape(-1)[step]
+        if step < trips:
+            x = x / np.abs(x).sum(axis=1, keepdims=True)
+            x = x - x.mean(axis=0)
+            x = x * x.max(axis=1)[:, None]
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [(few_columns, (300, 300)), (seldom_sweeps, (5000, 3)), (peeks_through_a_view, (5000, 3))],
+)
+def test_a_trip_that_reads_a_few_elements_copies_no_whole_array(function, shape):
+    arguments = np.random.default_rng(0).normal(size=shape), np.int64(1)
+    static = to_static(function, full_graph=True)
+    np.testing.assert_allclose(static(*arguments), function(*arguments), rtol=1e-9)
+
+    program = simplified(static.get_program(*arguments))
+    layouts = lay_out(program)
+    nesting = Nesting(program)
+    for op, block in nesting.placed_ops:
+        if nesting.depths[block] == 1 and op.primitive in (ops.copy, ops.reshape_op):
+            moved = op.result if op.primitive is ops.copy else op.operands[0]
+            assert moved not in layouts.orders | layouts.repacked

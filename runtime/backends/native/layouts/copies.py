@@ -17,6 +17,8 @@ class Read(NamedTuple):
     reader: Op
     block: Block
     before: Op
+    # For a copy inside a loop: how many times, at least, the reader runs for each.
+    repeats: int = 1
 
 
 class Nesting:
@@ -35,15 +37,23 @@ class Nesting:
                 yield from self._walk(nested)
 
     def read(self, value: Value, reader: Op, block: Block) -> Read:
-        """A copy moves out of a branch only if it then runs once for the whole call."""
+        """A copy moves out of a block that may not run only if it then runs once for the whole call."""
         read, home = Read(value, reader, block, reader), value.block
         while block is not home and block in self._parents:
             block, around = self._parents[block]
-            if around.primitive is ops.while_op:
-                read = Read(value, reader, block, around)
-            elif home is not None and self.depths[home]:
+            trips = _fewest_trips(around) if around.primitive is ops.while_op else 0
+            if not trips and home is not None and self.depths[home]:
                 break
+            if around.primitive is ops.while_op:
+                read = Read(value, reader, block, around, read.repeats * trips)
         return read
+
+
+def _fewest_trips(loop: Op) -> int:
+    count, enters, goes_on = (value.constant for value in (*loop.operands[:2], loop.blocks[0].yields[0]))
+    if count is None or not enters or count <= 0:
+        return 0
+    return int(count) if goes_on else 1
 
 
 def add_copies(reads: Iterable[Read]) -> dict[Read, Value]:
@@ -52,7 +62,7 @@ def add_copies(reads: Iterable[Read]) -> dict[Read, Value]:
     shared: dict[tuple[Value, Block], Value] = {}
     copies = {}
     for read in reads:
-        value, reader, block, before = read
+        value, reader, block, before, _ = read
         if (value, block) not in shared:
             added[before].append(detached_op(block, ops.copy, value, before))
             shared[value, block] = added[before][-1].result

@@ -28,6 +28,9 @@ def repack_invariants(program: Program, turned: Container[Value]) -> dict[Value,
         read = nesting.read(matrix, op, block)
         loops = nesting.depths[block] - nesting.depths[read.block]
         is_repeated = loops > 1 or (loops == 1 and op.primitive is ops.matmul and _may_be_long(read.before))
+        if op.primitive is ops.index and nesting.depths[read.block]:
+            # The copy is made again and again, so it must cost no more than the columns that are read.
+            is_repeated &= read.repeats >= (matrix.shape[1] or 0)
         if is_repeated and matrix not in turned and transposed_base(matrix) not in turned:
             wishes[transposed_base(matrix)].append((read, order))
     repacked: dict[Value, Order] = {}

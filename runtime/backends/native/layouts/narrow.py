@@ -31,6 +31,7 @@ _BROADCAST_GAIN, _STRIDED_GAIN, _PRODUCT_GAIN, _REDUCTION_GAIN, _JOIN_GAIN = 0.2
 _REDUCTIONS = (*ops.REDUCTIONS, ops.argmax, ops.argmin)
 # The ops that read a turned operand as fast as any other, and those that can give a turned result.
 _READERS = {*ops.ELEMENTWISE, *_REDUCTIONS, ops.cast, ops.copy, ops.concatenate, ops.matmul, ops.transpose}
+_SWEEPERS = _READERS - {ops.copy, ops.transpose}
 _MAKERS = {*_READERS, ops.broadcast_op, ops.undefined}
 
 
@@ -100,6 +101,15 @@ class _Weigher:
         self.made: dict[Value, None] = {}
         # The other narrow values that ops would read turned.
         self.copies: list[Read] = []
+        # The values that must not be turned, whatever their group would gain.
+        self._barred: list[Value] = []
+        self._swept = {
+            value
+            for op, block in placed
+            if op.primitive in _SWEEPERS
+            for value in op.operands
+            if value.block is block
+        }
         for op, _ in placed:
             self.made.update(dict.fromkeys(self._values_made_by(op)))
         for op, block in placed:
@@ -111,6 +121,8 @@ class _Weigher:
         self._totals: Counter[Value] = Counter()
         for value, gain in self._gains:
             self._totals[self._groups.root(value)] += int(gain)
+        for value in self._barred:
+            self._totals[self._groups.root(value)] = 0
 
     def pays(self, value: Value) -> bool:
         return self._totals[self._groups.root(value)] > 0
@@ -142,6 +154,9 @@ class _Weigher:
         is_made = result in self.made
         is_wide = result is not None and not turned_order(result)
         if not is_made and not (is_wide and (op.primitive in _READERS or _is_column(op))):
+            if op.primitive is ops.reshape_op and self.nesting.depths[block] and result not in self._swept:
+                # Each trip would copy the whole, where NumPy makes a view.
+                self._barred += [value for value in narrow if value in self.made]
             is_partial = op.primitive in (ops.index, ops.gather, ops.dim)
             for value in narrow:
                 self._charge_if_turned(value, _size(op.result if is_partial else value), block)
