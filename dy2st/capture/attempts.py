@@ -6,7 +6,6 @@ import contextlib
 import contextvars
 import inspect
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
@@ -19,6 +18,7 @@ from dy2st.capture.facts import Facts
 from dy2st.capture.failures import end_unless_theirs
 from dy2st.capture.guards import Guards, Source
 from dy2st.capture.inputs import Inputs
+from dy2st.capture.locks import ProcessLock
 from dy2st.capture.outside import Outside
 from dy2st.capture.session import Capture, Plan
 from dy2st.capture.tracer import Tracer
@@ -129,21 +129,21 @@ def _attempt(capture: Capture, call: Call, finish: Callable[[Any], Made]) -> Out
             raise
 
 
-_depth_lock = threading.Lock()
+_depth_lock = ProcessLock()
 _depth_users = 0
 
 
 @contextlib.contextmanager
 def _deep_stack() -> Iterator[None]:
     global _depth_users
-    with _depth_lock:
+    with _depth_lock():
         _depth_users += 1
         if _depth_users == 1:
             sys.setrecursionlimit(sys.getrecursionlimit() + EXTRA_FRAMES)
     try:
         yield
     finally:
-        with _depth_lock:
+        with _depth_lock():
             _depth_users -= 1
             if _depth_users == 0 and sys.getrecursionlimit() > EXTRA_FRAMES:
                 sys.setrecursionlimit(sys.getrecursionlimit() - EXTRA_FRAMES)
