@@ -15,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from dy2st.capture.locks import ProcessLock
+
 # Streams and hooks belong to the whole process.
-_lock = threading.RLock()
+_lock = ProcessLock()
 
 
 def rewinder(generator: Any) -> Callable[[], None]:
@@ -108,7 +110,7 @@ class Journal:
     def repeating(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             if self.counts or self.seeds:
-                stack.enter_context(_lock)
+                stack.enter_context(_lock())
                 for change in (self._muted_warnings(), *map(self._muted, self.sinks.values())):
                     stack.enter_context(change)
             if self.seeds:

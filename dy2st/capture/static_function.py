@@ -7,7 +7,6 @@ import functools
 import inspect
 import logging
 import sys
-import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 from dy2st.capture.cache import MISS, CacheEntry, PlainCall, ProgramCache, Unfinished
 from dy2st.capture.errors import FallbackWarning, Reason, show_users_line
 from dy2st.capture.layers import is_layer
+from dy2st.capture.locks import ProcessLock
 from dy2st.capture.progress import showing_progress
 from dy2st.capture.signatures import signature_of
 from dy2st.capture.specs import as_specs, check_arguments
@@ -70,7 +70,7 @@ class StaticFunction(Generic[P, R]):
         self.program_cache = ProgramCache()
         self._enter: Callable[[tuple[Any, ...], dict[str, Any]], Any] = _miss
         self._gate: Any = None
-        self._lock = threading.RLock()
+        self._lock = ProcessLock()
         self._variation: Variation | None = None
         self._warned: set[Reason] = set()
         self._wasted = 0
@@ -103,7 +103,7 @@ class StaticFunction(Generic[P, R]):
                     if entry.reason is None and self._suits(entry):
                         self._prefer(entry)
                     return result
-            with self._lock, fewer_collections():
+            with self._lock(), fewer_collections():
                 # Another thread may have captured this call while we waited.
                 if set(self.program_cache.entries).issubset(entries):
                     outcome = self._capture(args, kwargs)
@@ -246,7 +246,7 @@ class StaticFunction(Generic[P, R]):
 
     def entry_for(self, *args: Any, **kwargs: Any) -> CacheEntry:
         """The entry that would serve this call, captured now if need be. Nothing runs."""
-        with self._lock, fewer_collections(), use_backend(setting.get().backend or OWN):
+        with self._lock(), fewer_collections(), use_backend(setting.get().backend or OWN):
             for entry in self.program_cache.entries:
                 if self._suits(entry) and entry.failed_guard(args, kwargs) is None:
                     return entry

@@ -31,6 +31,8 @@ sys.exit(os.waitpid(child, 0)[1] != 0)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_child_captures_what_a_thread_of_its_parent_was_capturing():
+def test_a_child_captures_what_a_thread_of_its_parent_was_capturing(tmp_path):
+    script = tmp_path / "forking.py"
+    script.write_text(SCRIPT)
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    assert subprocess.run([sys.executable, "-c", SCRIPT], env=environment, timeout=120).returncode == 0
+    assert subprocess.run([sys.executable, script], env=environment, timeout=120).returncode == 0

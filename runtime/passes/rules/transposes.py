@@ -12,8 +12,8 @@ def transpose_after_elementwise(op: Op, build: Builder) -> Value | None:
     flips = [producer(x, ops.transpose) for x in whole]
     if not whole or not all(map(is_static, op.operands)) or not all(map(build.is_intact, whole)):
         return None
-    orders = {flip and flip.attrs["axes"] for flip in flips}
-    if len(orders) > 1 or (axes := orders.pop()) is None:
+    orders = {flip.attrs["axes"] if flip else () for flip in flips}
+    if len(orders) > 1 or not (axes := orders.pop()):
         return None
     back = tuple(map(axes.index, range(len(axes))))
 
