@@ -11,15 +11,25 @@ from typing import Any
 import numpy as np
 
 from dy2st.runtime.ops.primitive import Array, NotTraceable
+from dy2st.runtime.records import dataclass
 
 Arguments = tuple[list[Any], dict[str, Any]]
 _Filler = Callable[[Sequence[Array]], Any]
 
 
+@dataclass(frozen=True)
+class Hole:
+    """An operand in its place among the arguments."""
+
+    operand: Any
+
+
 def _borrowed(operand: Array) -> Array:
     """Read-only, so that no function can change an operand."""
+    if type(operand) is np.ndarray and not operand.flags.writeable:
+        return operand
     view = np.asarray(operand).view()
-    view.setflags(write=False)
+    view.setflags(False)
     return view
 
 
@@ -71,30 +81,41 @@ def write_template(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, li
     return json.dumps(encoded), operands
 
 
-def _filler(node: Any, count: int) -> _Filler:
+def _filler(node: Any, count: int, holes: dict[str, Callable[[Array], Any]]) -> _Filler:
     if type(node) in _PLAIN:
         return lambda operands: node
     ((tag, content),) = dict(node).items()
-    if tag in _HOLES and type(content) is int and 0 <= content < count:
-        convert = _HOLES[tag]
+    if tag in holes and type(content) is int and 0 <= content < count:
+        convert = holes[tag]
         return lambda operands: convert(operands[content])
     if tag in _GROUPS:
-        group, parts = _GROUPS[tag], [_filler(part, count) for part in content]
+        group, parts = _GROUPS[tag], [_filler(part, count, holes) for part in content]
         return lambda operands: group([part(operands) for part in parts])
     if tag == "dtype" and (dtype := np.dtype(str(content))).kind in "biufc":
         return lambda operands: dtype
     raise TypeError(f"{tag!r} does not describe an argument")
 
 
-@lru_cache(maxsize=4096)
-def read_template(text: str, count: int) -> Callable[[Sequence[Array]], Arguments]:
-    """A function from `count` real operands to the arguments."""
+def _read(
+    text: str, count: int, holes: dict[str, Callable[[Array], Any]]
+) -> Callable[[Sequence[Array]], Arguments]:
     import json
 
     args, kwargs = json.loads(text)
-    positional = [_filler(node, count) for node in args]
-    named = [(key, _filler(node, count)) for key, node in dict(kwargs).items()]
+    positional = [_filler(node, count, holes) for node in args]
+    named = [(key, _filler(node, count, holes)) for key, node in dict(kwargs).items()]
     return lambda operands: (
         [fill(operands) for fill in positional],
         {key: fill(operands) for key, fill in named} if named else {},
     )
+
+
+@lru_cache(maxsize=4096)
+def read_template(text: str, count: int) -> Callable[[Sequence[Array]], Arguments]:
+    """A function from `count` real operands to the arguments."""
+    return _read(text, count, _HOLES)
+
+
+def template_holes(text: str, operands: Sequence[Any]) -> Arguments:
+    """The arguments, with a `Hole` for each operand."""
+    return _read(text, len(operands), dict.fromkeys(_HOLES, Hole))(operands)

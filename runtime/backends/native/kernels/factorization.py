@@ -36,7 +36,7 @@ def fits(n: Index, columns: Index) -> Condition:
 
 def _workspace(b: Builder, n: Index, columns: Index) -> Value:
     """Zeroed rows for the matrix beside its right-hand sides, and one more."""
-    size = (n + 1) * (_padded(b, n) + _padded(b, columns))
+    size = (n + 1) * (padded(b, n) + padded(b, columns))
     pointer = b.alloca(F64, size if isinstance(size, int) else _MOST_DOUBLES, align=64)
     b.zero_bytes(pointer, size * F64.size)
     return pointer
@@ -56,18 +56,18 @@ def solve(
 
 
 def det(b: Builder, element: Type, n: Index, a: Matrix) -> tuple[Value, Value]:
-    """The condition, and the determinant."""
+    """The condition, and the determinant as a double."""
     is_sound, product = _eliminate(b, element, n, 0, a, None, a)
     is_in_range = b.intrinsic("fabs", product) < math.inf  # NumPy sums logarithms, so it overflows later
-    return is_sound & is_in_range, b.convert(product, element)
+    return is_sound & is_in_range, product
 
 
 def cholesky(b: Builder, element: Type, n: Index, a: Matrix, out: Matrix) -> Value:
     """The lower factor, from the lower triangle of `a`."""
     if at_most(n, _UNROLLED):
         return _tiny_cholesky(b, element, n, a, out)
-    work = Matrix(_workspace(b, n, 0), _padded(b, n), 1)
-    _copy(b, n, n, element, a.T, F64, work)
+    work = Matrix(_workspace(b, n, 0), padded(b, n), 1)
+    copy_matrix(b, n, n, element, a.T, F64, work)
     is_sound = b.alloca(BOOL)
     b.call(shared_function(b, _cholesky, [], [I64, PTR, PTR]), n, work.pointer, is_sound)
     for i in b.range(0, n):
@@ -80,7 +80,7 @@ def _is_tiny(n: Index, columns: Index) -> bool:
     return at_most(n, _UNROLLED) and at_most(columns, 8)
 
 
-def _padded(b: Builder, size: Index) -> Index:
+def padded(b: Builder, size: Index) -> Index:
     return ceil_div(size, b.lanes(F64)) * b.lanes(F64)
 
 
@@ -88,7 +88,7 @@ def _is_usable(b: Builder, pivot: Value, scale: Value) -> Value:
     return (pivot > scale * _CANCELLED) & (pivot > 1e-150) & (pivot < 1e150)
 
 
-def _copy(
+def copy_matrix(
     b: Builder, rows: Index, columns: Index, element: Type, source: Matrix, type: Type, target: Matrix
 ) -> None:
     lanes = b.lanes(F64) if source.column_stride == 1 and target.column_stride == 1 and columns != 1 else 1
@@ -114,18 +114,18 @@ def _eliminate(
 ) -> tuple[Value, Value]:
     if isinstance(n, int) and isinstance(columns, int) and _is_tiny(n, columns):
         return _tiny_eliminate(b, element, n, columns, a, right, out)
-    work = Matrix(_workspace(b, n, columns), _padded(b, n) + _padded(b, columns), 1)
-    sides = work.at(b, F64, 0, _padded(b, n))
-    _copy(b, n, n, element, a, F64, work)
+    work = Matrix(_workspace(b, n, columns), padded(b, n) + padded(b, columns), 1)
+    sides = work.at(b, F64, 0, padded(b, n))
+    copy_matrix(b, n, n, element, a, F64, work)
     if right is not None:
-        _copy(b, n, columns, element, right, F64, sides)
+        copy_matrix(b, n, columns, element, right, F64, sides)
     else:
         for i in b.range(0, columns):
             sides.store(b, b.const(F64, 1), i, i)
     is_sound, product = b.alloca(BOOL), b.alloca(F64)
     function = shared_function(b, _eliminate_in_place, [], [I64, I64, PTR, PTR, PTR])
     b.call(function, n, work.row_stride, work.pointer, is_sound, product)
-    _copy(b, n, columns, F64, sides, element, out)
+    copy_matrix(b, n, columns, F64, sides, element, out)
     return b.load(BOOL, is_sound), b.load(F64, product)
 
 
@@ -162,7 +162,7 @@ def _eliminate_in_place(
 ) -> None:
     """Rows hold the matrix and then its right-hand sides. A spare last row starts as zeros."""
     work, vector = Matrix(pointer, width, 1), F64.vector(b.lanes(F64))
-    sides = _padded(b, n), width
+    sides = padded(b, n), width
     for row in b.range(0, n):
         for column in b.range(0, n, vector.lanes):
             size = b.intrinsic("fabs", work.load(b, vector, row, column))
@@ -202,7 +202,7 @@ def _unless_out_of_range(b: Builder, product: Value) -> Value:
 
 def _cholesky(b: Builder, n: Value, pointer: Value, is_sound: Value) -> None:
     """Turns the upper triangle into the transposed factor. The spare last row keeps the diagonal."""
-    work = Matrix(pointer, _padded(b, n), 1)
+    work = Matrix(pointer, padded(b, n), 1)
     for k in b.range(0, n):
         work.store(b, work.load(b, F64, k, k), n, k)
     b.store(b.const(BOOL, False), is_sound)

@@ -92,19 +92,19 @@ def search(
     def write_group(number: Index) -> None:
         places = [b.min(number * group + i, count - 1) for i in range(group)]
         values = [b.load(element, keys, place) for place in places]
-        for place, value, found in zip(places, values, _bisect(b, n, ordered, values, side), strict=True):
+        for place, value, found in zip(places, values, bisect(b, n, ordered, values, side), strict=True):
             b.store(found, out, place)
             if element.kind == "f":
                 with b.if_(value.ne(value), likely=False):
                     infinity = b.const(element, math.inf)
-                    after_numbers = _bisect(b, n, ordered, [infinity], "right")[0] if side == "left" else n
+                    after_numbers = bisect(b, n, ordered, [infinity], "right")[0] if side == "left" else n
                     b.store(b.coerce(after_numbers, I64), out, place)
 
     if count != 0:
         parallel_range(b, ceil_div(count, group), group * SEARCH_CYCLES, write_group, inline=True)
 
 
-def _bisect(b: Builder, n: Index, ordered: Matrix, values: list[Value], side: str) -> list[Value]:
+def bisect(b: Builder, n: Index, ordered: Matrix, values: list[Value], side: str) -> list[Value]:
     """The searches advance together, so that their waits for memory overlap."""
     lows, length = [b.variable(0) for _ in values], b.variable(n)
 

@@ -14,6 +14,14 @@ from dy2st.runtime.backends.native.lowering import Lowering
 from dy2st.runtime.backends.native.sizes import Size, evaluate, product
 
 
+def as_lines(array: Array, axis: int) -> Array:
+    """A batch of matrices of one row, which runs along `axis`."""
+    others = [other for other in range(array.ndim) if other != axis]
+    return array.arranged(
+        [*(array.shape[other] for other in others), 1, array.shape[axis]], [*others, None, axis]
+    )
+
+
 def each_matrix(
     cx: Lowering,
     arrays: Sequence[Array],
@@ -42,27 +50,50 @@ def each_matrix(
 def run_or_call_numpy(
     cx: Lowering,
     op: ir.Op,
-    out: Array,
+    results: Sequence[Array],
     arrays: Sequence[Array],
     work: Size,
     applies: Condition,
     write: Callable[..., Condition],
+    *,
+    share: bool = True,
 ) -> None:
-    """Fill `out` through `write`, which takes `work` instructions for each matrix and says if it succeeded.
+    """Like `run_once_or_call_numpy`, where `write` takes `work` instructions for each matrix of `arrays`."""
+    b = cx.b
+
+    def write_all() -> Condition:
+        succeeded = b.alloca(BOOL)
+        b.store(b.const(BOOL, True), succeeded)
+
+        def write_item(*matrices: Matrix) -> None:
+            with b.if_(negate(write(*matrices)), likely=False):
+                b.store(b.const(BOOL, False), succeeded)
+
+        each_matrix(cx, arrays, evaluate(b, work) // 4, write_item, share=share)
+        return b.load(BOOL, succeeded)
+
+    run_once_or_call_numpy(cx, op, results, product(arrays[0].shape[:-2]) * work, applies, write_all)
+
+
+def run_once_or_call_numpy(
+    cx: Lowering,
+    op: ir.Op,
+    results: Sequence[Array],
+    work: Size,
+    applies: Condition,
+    write: Callable[[], Condition],
+) -> None:
+    """Fill `results` through `write`, which takes `work` instructions and says if it succeeded.
 
     NumPy's kernel steps in if it did not, or if `applies` does not hold.
     """
     b = cx.b
     succeeded = b.alloca(BOOL)
-    b.store(b.coerce(applies, BOOL), succeeded)
+    b.store(b.const(BOOL, False), succeeded)
 
-    def write_item(*matrices: Matrix) -> None:
-        with b.if_(negate(write(*matrices)), likely=False):
-            b.store(b.const(BOOL, False), succeeded)
-
-    def write_all() -> None:
+    def write_if_it_applies() -> None:
         with b.if_(applies):
-            each_matrix(cx, arrays, evaluate(b, work) // 4, write_item)
+            b.store(b.coerce(write(), BOOL), succeeded)
 
-    cx.run_kernel(product(arrays[0].shape[:-2]) * work, write_all)
-    cx.numpy.call_if(~b.load(BOOL, succeeded), op, [out])
+    cx.run_kernel(work, write_if_it_applies)
+    cx.numpy.call_if(~b.load(BOOL, succeeded), op, results)

@@ -37,9 +37,9 @@ def lower_factorization(cx: Lowering, op: ir.Op) -> Array | None:
         if op.primitive is not ops.det:
             return factorization.solve(b, element, evaluate(b, n), evaluate(b, columns), a, right, target)
         is_sound, determinant = factorization.det(b, element, evaluate(b, n), a)
-        b.store(determinant, target.pointer)
+        b.store(b.convert(determinant, element), target.pointer)
         return is_sound
 
     targets = out.with_contiguous_shape((*batch, 1, 1)) if op.primitive is ops.det else out
-    run_or_call_numpy(cx, op, out, [targets, *operands], n * (n + 8) * (n + columns), applies, write)
+    run_or_call_numpy(cx, op, [out], [targets, *operands], n * (n + 8) * (n + columns), applies, write)
     return out

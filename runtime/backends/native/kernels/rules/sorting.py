@@ -7,7 +7,7 @@ from dy2st.runtime.backends.native.arrays import Array
 from dy2st.runtime.backends.native.kernels import sorting
 from dy2st.runtime.backends.native.kernels.elementwise import is_supported
 from dy2st.runtime.backends.native.kernels.matrix import Matrix
-from dy2st.runtime.backends.native.kernels.rules.batches import run_or_call_numpy
+from dy2st.runtime.backends.native.kernels.rules.batches import as_lines, run_or_call_numpy
 from dy2st.runtime.backends.native.llvm import Condition, Type
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.sizes import evaluate, product
@@ -30,17 +30,14 @@ def lower_sort(cx: Lowering, op: ir.Op) -> Array | None:
     if applies is False:
         return None
     source, out = cx.stored(operand), cx.allocate(shape, op.result.dtype)
-    lines = [
-        array.arranged([*(shape[other] for other in others), 1, shape[axis]], [*others, None, axis])
-        for array in (source, out)
-    ]
+    lines = [as_lines(source, axis), as_lines(out, axis)]
 
     def write(line: Matrix, target: Matrix) -> Condition:
         has_tie = sorting.sort_line(cx.b, Type.of(operand.dtype), n, line, target, positions=wants_positions)
         # Only NumPy knows the order in which its unstable sort leaves equal elements.
         return ~has_tie if wants_positions and not op.attrs["stable"] else True
 
-    run_or_call_numpy(cx, op, out, lines, shape[axis] * (shape[axis] + 8), applies, write)
+    run_or_call_numpy(cx, op, [out], lines, shape[axis] * (shape[axis] + 8), applies, write)
     return out
 
 

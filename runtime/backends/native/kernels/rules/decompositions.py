@@ -1,0 +1,176 @@
+"""QR, `slogdet`, eigenvalues and singular values of real matrices that are small."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dy2st.runtime import ir
+from dy2st.runtime.backends.native.arrays import Array
+from dy2st.runtime.backends.native.facts import all_of
+from dy2st.runtime.backends.native.kernels import exponential, factorization, householder
+from dy2st.runtime.backends.native.kernels.matrix import Matrix
+from dy2st.runtime.backends.native.kernels.rules.batches import run_or_call_numpy
+from dy2st.runtime.backends.native.kernels.rules.library import (
+    allocate_results,
+    lowers_call,
+    operand_of,
+    takes,
+)
+from dy2st.runtime.backends.native.llvm import F64, Condition, Index, Type, Value
+from dy2st.runtime.backends.native.lowering import Lowering
+from dy2st.runtime.backends.native.sizes import Size, evaluate
+
+
+def _matrices(argument: Any) -> ir.Value:
+    value = operand_of(argument, "f")
+    takes(value.ndim > 1)
+    return value
+
+
+def _lesser(cx: Lowering, x: Size, y: Size) -> Size:
+    if isinstance(x, int) and isinstance(y, int):
+        return min(x, y)
+    return x if x == y else cx.facts.unknown(cx.b.min(evaluate(cx.b, x), evaluate(cx.b, y)), 0)
+
+
+def _as_rows(array: Array, batch: list[Size], length: Size = 1) -> Array:
+    return array.with_contiguous_shape((*batch, 1, length))
+
+
+@lowers_call("numpy.linalg.qr")
+def lower_qr(cx: Lowering, op: ir.Op, /, a: Any, mode: Any = "reduced") -> list[Array]:
+    b, value = cx.b, _matrices(a)
+    takes(mode in ("reduced", "complete", "r"))
+    *batch, rows, columns = cx.array(value).shape
+    inner = rows if mode == "complete" else _lesser(cx, rows, columns)
+    m, n, k = (evaluate(b, size) for size in (rows, columns, inner))
+    applies = all_of([householder.fits(m, n), householder.fits(m, k)])
+    takes(applies is not False)
+    shapes = [(inner, columns)] if mode == "r" else [(rows, inner), (inner, columns)]
+    source = cx.contiguous(value)
+    results = allocate_results(cx, op, *(([*batch, *shape], value.dtype) for shape in shapes))
+
+    def write(matrix: Matrix, r: Matrix, q: Matrix | None = None) -> Condition:
+        return householder.qr(b, Type.of(value.dtype), (m, n), matrix.pointer, k, q and q.pointer, r.pointer)
+
+    run_or_call_numpy(
+        cx, op, results, [source, *results[::-1]], 2 * rows * inner * (columns + 32), applies, write
+    )
+    return results
+
+
+@lowers_call("numpy.linalg.slogdet")
+def lower_slogdet(cx: Lowering, op: ir.Op, /, a: Any) -> list[Array]:
+    b, value = cx.b, _matrices(a)
+    *batch, rows, columns = cx.array(value).shape
+    n, element = evaluate(b, columns), Type.of(value.dtype)
+    applies = all_of([cx.facts.equal(rows, columns), n > 0, factorization.fits(n, n)])
+    takes(applies is not False)
+    source = cx.stored(value)
+    results = allocate_results(cx, op, (batch, value.dtype), (batch, value.dtype))
+
+    def write(matrix: Matrix, sign: Matrix, logarithm: Matrix) -> Condition:
+        is_sound, determinant = factorization.det(b, element, n, matrix)
+        b.store(b.convert(b.intrinsic("copysign", 1, determinant), element), sign.pointer)
+        b.store(b.convert(exponential.log(b, b.intrinsic("fabs", determinant)), element), logarithm.pointer)
+        return is_sound
+
+    targets = [_as_rows(result, batch) for result in results]
+    run_or_call_numpy(cx, op, results, [source, *targets], rows * rows * (rows + 8), applies, write)
+    return results
+
+
+def _store_doubles(cx: Lowering, values: Value, count: Index, element: Type, target: Matrix) -> None:
+    for i in cx.b.range(0, count):
+        target.store(cx.b, cx.b.convert(cx.b.load(F64, values, i), element), 0, i)
+
+
+@lowers_call("numpy.linalg.eigvalsh")
+def lower_eigvalsh(cx: Lowering, op: ir.Op, /, a: Any, UPLO: Any = "L") -> list[Array]:
+    b, value = cx.b, _matrices(a)
+    *batch, rows, columns = cx.array(value).shape
+    n, element = evaluate(b, columns), Type.of(value.dtype)
+    applies = all_of([cx.facts.equal(rows, columns), householder.fits(n, n)])
+    takes(applies is not False and UPLO in ("L", "U"))
+    source = cx.stored(value)
+    [out] = allocate_results(cx, op, ([*batch, columns], value.dtype))
+
+    def write(matrix: Matrix, target: Matrix) -> Condition:
+        is_sound, values = householder.eigenvalues(b, element, n, matrix if UPLO == "L" else matrix.T)
+        _store_doubles(cx, values, n, element, target)
+        return is_sound
+
+    arrays = [source, _as_rows(out, batch, columns)]
+    run_or_call_numpy(cx, op, [out], arrays, rows * rows * (rows + 200), applies, write)
+    return [out]
+
+
+def _from_singular_values(
+    cx: Lowering,
+    op: ir.Op,
+    argument: Any,
+    summary: Callable[[Value, Index], Value] | None = None,
+    *,
+    only_greatest: bool = False,
+) -> list[Array]:
+    """All the values, or the one number that `summary` makes of them and their count."""
+    b, value = cx.b, _matrices(argument)
+    *batch, rows, columns = cx.array(value).shape
+    count, element = _lesser(cx, rows, columns), Type.of(value.dtype)
+    m, n = b.max(evaluate(b, rows), evaluate(b, columns)), evaluate(b, count)
+    applies = householder.fits(m, n)
+    takes(applies is not False)
+    source = cx.stored(value)
+    [out] = allocate_results(cx, op, (batch if summary else [*batch, count], value.dtype))
+
+    def write(matrix: Matrix, target: Matrix) -> Condition:
+        is_wide, down, across = b.compare("<", evaluate(b, rows), m), matrix.row_stride, matrix.column_stride
+        tall = Matrix(matrix.pointer, b.select(is_wide, across, down), b.select(is_wide, down, across))
+        is_sound, values = householder.singular_values(b, element, m, n, tall, only_greatest=only_greatest)
+        if summary:
+            b.store(b.convert(summary(values, n), element), target.pointer)
+        else:
+            _store_doubles(cx, values, n, element, target)
+        return is_sound
+
+    arrays = [source, _as_rows(out, batch, 1 if summary else count)]
+    run_or_call_numpy(cx, op, [out], arrays, rows * columns * (count + 200), applies, write)
+    return [out]
+
+
+@lowers_call("numpy.linalg.svdvals")
+def lower_svdvals(cx: Lowering, op: ir.Op, x: Any, /) -> list[Array]:
+    return _from_singular_values(cx, op, x)
+
+
+@lowers_call("numpy.linalg.svd")
+def lower_svd(
+    cx: Lowering, op: ir.Op, /, a: Any, full_matrices: Any = True, compute_uv: Any = True
+) -> list[Array]:
+    takes(compute_uv in (False, 0))
+    return _from_singular_values(cx, op, a)
+
+
+@lowers_call("numpy.linalg.norm", "numpy.linalg.matrix_norm")
+def lower_norm(cx: Lowering, op: ir.Op, /, x: Any, ord: Any = None, axis: Any = None) -> list[Array]:
+    b, ndim = cx.b, _matrices(x).ndim
+    takes(ord in (2, -2, "nuc") and axis in (None, (-2, -1), (ndim - 2, ndim - 1)))
+
+    def summary(values: Value, n: Index) -> Value:
+        if ord != "nuc":
+            return b.load(F64, values, 0 if ord == 2 else n - 1)
+        total = b.variable(b.const(F64, 0))
+        for i in b.range(0, n):
+            total.set(total.get() + b.load(F64, values, i))
+        return total.get()
+
+    return _from_singular_values(cx, op, x, summary, only_greatest=ord == 2)
+
+
+@lowers_call("numpy.linalg.cond")
+def lower_cond(cx: Lowering, op: ir.Op, /, x: Any, p: Any = None) -> list[Array]:
+    takes(p in (None, 2))
+    return _from_singular_values(
+        cx, op, x, lambda values, n: cx.b.load(F64, values, 0) / cx.b.load(F64, values, n - 1)
+    )
