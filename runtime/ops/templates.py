@@ -119,3 +119,24 @@ def read_template(text: str, count: int) -> Callable[[Sequence[Array]], Argument
 def template_holes(text: str, operands: Sequence[Any]) -> Arguments:
     """The arguments, with a `Hole` for each operand."""
     return _read(text, len(operands), dict.fromkeys(_HOLES, Hole))(operands)
+
+
+def template_caller(function: Callable[..., Any], text: str, count: int) -> Callable[[Sequence[Array]], Any]:
+    """A function that calls `function` with the arguments for `count` real operands."""
+    import json
+
+    arguments = read_template(text, count)
+    args, kwargs = json.loads(text)
+    rest, options = args[count:], dict(kwargs)
+    leads_with_arrays = args[:count] == [{"array": place} for place in range(count)]
+    if leads_with_arrays and all(type(node) in _PLAIN for node in (*rest, *options.values())):
+        # The usual call, which is worth sparing the work of filling in.
+        if count == 1 and not options:
+            return lambda operands: function(_borrowed(operands[0]), *rest)
+        return lambda operands: function(*map(_borrowed, operands), *rest, **options)
+
+    def call(operands: Sequence[Array]) -> Any:
+        positional, named = arguments(operands)
+        return function(*positional, **named)
+
+    return call

@@ -105,3 +105,18 @@ def correlation_matrix(data):
         result[i, i + 1 :] = centred[:, i] @ centred[:, i + 1 :]
         result[i + 1 :, i] = result[i, i + 1 :]
     return result
+
+
+def covariance(rng, n):
+    samples = rng.normal(size=(n, 2 * n))
+    return (samples @ samples.T / n,)
+
+
+@suite.add(covariance, 8)
+def qr_iteration(a):
+    for _ in range(30):
+        q, r = np.linalg.qr(a)
+        a = r @ q
+        if np.abs(np.tril(a, -1)).max() < 1e-9:
+            break
+    return np.diag(a).copy()

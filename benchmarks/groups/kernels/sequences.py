@@ -114,3 +114,23 @@ def image_filter(image, weights):
         for j in range(result.shape[1]):
             result[i, j] = np.sum(image[i : i + size, j : j + size] * weights)
     return result
+
+
+@suite.add(noise, 200)
+def median_clipping(x):
+    for _ in range(20):
+        centre = np.median(x)
+        spread = np.median(np.abs(x - centre))
+        clipped = 0.99 * np.clip(x, centre - 2 * spread, centre + 2 * spread)
+        if np.abs(clipped - x).max() < 1e-9:
+            break
+        x = clipped
+    return x
+
+
+@suite.add(noise, 128)
+def spectral_diffusion(u):
+    damping = np.exp(-1e-4 * np.arange(len(u) // 2 + 1) ** 2)
+    for _ in range(30):
+        u = np.fft.irfft(np.fft.rfft(u - 0.01 * u**3) * damping)
+    return u

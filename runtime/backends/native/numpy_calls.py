@@ -29,7 +29,7 @@ class NumpyCalls:
         self.ops[op] = None
         return self._call(op, [None] * len(op.results))
 
-    def call_if(self, condition: Condition, op: ir.Op, results: Sequence[Array]) -> None:
+    def call_if(self, condition: Condition, op: ir.Op, results: Sequence[Array | None]) -> None:
         """For rare cases, such as a singular matrix: raise what NumPy raises, or overwrite `results`."""
         cx = self._cx
         for operand in op.operands:

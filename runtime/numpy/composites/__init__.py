@@ -10,6 +10,7 @@ from dy2st.runtime.numpy.composites import (
     products,
     reductions,
     selection,
+    sets,
     statistics,
     views,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "products",
     "reductions",
     "selection",
+    "sets",
     "statistics",
     "subscript_helper",
     "ufunc_into",

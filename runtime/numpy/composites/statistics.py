@@ -77,7 +77,7 @@ implements(np.nanstd)(lambda a, axis=None, **options: ops.sqrt(nanvar(a, axis, *
 
 @implements(np.median)
 def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
-    """NumPy's selection is faster than this sort, which only Tensors need, for their gradient."""
+    """Selection is faster than this sort, which only Tensors need, for their gradient."""
     supported(as_array(a).dtype.kind == "f" and isinstance(a, ops.Wrapper))
     x, own = flat_unless_axis(a, axis)
     ordered, size = sort(x, own), x.shape[own]
@@ -87,10 +87,15 @@ def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
 
 
 @implements(np.cov, keeps_0d=True)
-def cov(m: Any, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Array:
-    m = as_array(m)
-    supported(m.ndim == 2 and (ddof is None or type(ddof) is int))
-    rows = ops.astype(m if rowvar else m.T, np.result_type(m.dtype, np.float64))
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Array:
+    given = [as_array(x) for x in (m, y) if x is not None]
+    supported(all(x.ndim in (1, 2) for x in given) and (ddof is None or type(ddof) is int))
+    dtype = np.result_type(*(x.dtype for x in given), np.float64)
+    parts = [ops.astype(x[None] if x.ndim == 1 else x if rowvar else x.T, dtype) for x in given]
+    # NumPy does not transpose a `y` of one row.
+    supported(all(x.ndim == 1 or x.shape[0] > 1 for x in given[1:]))
+    supported(y is None or parts[0].shape[1] == parts[1].shape[1])
+    rows = parts[0] if y is None else ops.concatenate(*parts, axis=0)
     supported(rows.shape[0] > 1)
     centred = rows - mean(rows, 1, keepdims=True)
     freedom = ops.maximum(rows.shape[1] - (int(not bias) if ddof is None else ddof), 0)
@@ -98,8 +103,8 @@ def cov(m: Any, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) ->
 
 
 @implements(np.corrcoef)
-def corrcoef(x: Any, *, rowvar: bool = True) -> Array:
-    covariance = cov(x, rowvar=rowvar)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:
+    covariance = cov(x, y, rowvar)
     deviations = ops.sqrt(diagonal(covariance))
     return clip(covariance / deviations[:, None] / deviations, -1, 1)
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from dy2st.runtime import ops
 from dy2st.runtime.numpy.composites.reductions import accumulate, reduce
+from dy2st.runtime.numpy.composites.special import SPECIAL, log_sum_exp
 from dy2st.runtime.numpy.dispatch import apply
 from dy2st.runtime.numpy.registry import Composite, supported
-from dy2st.runtime.numpy.values import as_array, as_float, is_number, operand, raw, write
+from dy2st.runtime.numpy.values import as_array, is_number, operand, raw, write
 from dy2st.runtime.ops import Array
 from dy2st.runtime.ops.catalog import name_of
 
@@ -40,17 +41,11 @@ def _at(ufunc: np.ufunc, target: Array, subscript: Any, amount: Any, /) -> None:
     write(target, amount if ufunc is np.add else -amount, subscript, "add")
 
 
-def _real(x: Any) -> Array:
-    x = as_array(x)
-    supported(x.dtype in (np.float32, np.float64, np.int64))
-    return as_float(x)
+def _reduce(ufunc: np.ufunc, /, *args: Any, **options: Any) -> Array:
+    return log_sum_exp(*args, **options) if ufunc is np.logaddexp else reduce(ufunc, *args, **options)
 
 
-_SPECIAL = {
-    "scipy.special.erf": lambda x, /: ops.erf(_real(x)),
-    "scipy.special.expit": lambda x, /: 1 / (1 + ops.exp(-_real(x))),
-}
-_METHODS: dict[str, Any] = {"reduce": reduce, "accumulate": accumulate, "outer": _outer, "at": _at}
+_METHODS: dict[str, Any] = {"reduce": _reduce, "accumulate": accumulate, "outer": _outer, "at": _at}
 
 
 @cache
@@ -61,15 +56,19 @@ def _composite(ufunc: np.ufunc, method: str) -> Composite | None:
     elif method:
         return None
     else:
-        function = partial(_call, ufunc) if ufunc in ops.BY_UFUNC else _SPECIAL.get(name_of(ufunc) or "")
+        function = partial(_call, ufunc) if ufunc in ops.BY_UFUNC else SPECIAL.get(name_of(ufunc) or "")
     return function and Composite(function, direct=method == "at", keeps_0d=False)
 
 
 def for_ufunc(function: Any) -> Composite | None:
+    """Also for the functions of `scipy.special` that wrap its ufuncs."""
     if isinstance(function, np.ufunc):
         return _composite(function, "")
     owner = getattr(function, "__self__", None)
-    return _composite(owner, function.__name__) if isinstance(owner, np.ufunc) else None
+    if isinstance(owner, np.ufunc):
+        return _composite(owner, function.__name__)
+    special = SPECIAL.get(name_of(function) or "")
+    return special and Composite(special, direct=False, keeps_0d=False)
 
 
 def ufunc_into(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any) -> Any:

@@ -2,8 +2,12 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.special
 
 from dy2st import InputSpec, to_static
+from dy2st.runtime import ops
+from dy2st.runtime.backends import compile_program
+from dy2st.runtime.ir import ArrayType, Block, Program
 from dy2st.runtime.numpy.nests import leaves
 from dy2st.runtime.ops import external
 from tests.runtime.numpy.comparing import function_of, outcome
@@ -55,7 +59,7 @@ def assert_matches(static, function, x, roundings):
         return
     for ours, theirs in zip(leaves(found), leaves(expected), strict=True):
         assert type(ours) is type(theirs)
-        if not roundings:
+        if not roundings or theirs.dtype.kind not in "fc":
             np.testing.assert_array_equal(ours, theirs, strict=True)
             continue
         with warnings.catch_warnings(action="ignore"):
@@ -88,7 +92,7 @@ def check(line, shape, dtype, numpy_calls, roundings=0):
             for dtype in "dfqbB"
         ),
         *(("np.percentile(x, [0, 2.5, 50, 100], axis=0, keepdims=True)", (30, 4), dtype) for dtype in "dfi"),
-        ("np.quantile(x, np.linspace(0, 1, 12), 1), np.quantile(x, np.float64(0.7))", (3, 300), "f"),
+        ("np.quantile(x, np.linspace(0, 1, 12), 1), np.quantile(x, np.float64(0.7), 0)", (3, 300), "f"),
         ("np.quantile(x, (0.5,), method='linear')", (1,), "d"),
         ("np.percentile(x, 40 * x[0]), np.quantile(x, [0.5, float(x[0])])", (9,), "d"),
         *(("np.histogram(x), np.histogram(x, 7, (40, 60))", (10, 13), dtype) for dtype in "dfqbB"),
@@ -130,7 +134,7 @@ def test_eigenvalues(shape, dtype, numpy_calls):
 
 
 @pytest.mark.parametrize("dtype", "df")
-@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (3, 3), (4, 9, 5), (5, 11), (24, 24)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (3, 3), (4, 9, 5), (5, 11), (20, 20)])
 def test_singular_values(shape, dtype, numpy_calls):
     line = "np.linalg.svd(x, compute_uv=False), np.linalg.svdvals(x.mT), np.linalg.matrix_norm(x, ord=2)"
     check(line, shape, dtype, numpy_calls, roundings=100)
@@ -188,6 +192,11 @@ def test_real_terms_of_a_spectrum_keep_their_phase():
         "np.linalg.svdvals(x), np.linalg.norm(x, 2)",
         "np.linalg.cond(x)",
         "np.fft.fft(x)",
+        "np.linalg.lstsq(x, x.sum(1))[::2]",
+        "np.linalg.lstsq(x, x[:4] + 1)[::3]",
+        "np.unique(x, True, True, True)",
+        "np.logaddexp.reduce(x), np.logaddexp.reduce(x, None, keepdims=True), np.fmax.accumulate(x, 1)",
+        "np.hypot.reduce(x), np.fmin.reduce(x, 1)",
     ],
 )
 @pytest.mark.parametrize("backend", ["native", "numpy"])
@@ -210,3 +219,104 @@ def test_sizes_known_only_at_run_time(line, backend):
         (1000, 2),
     ]:
         assert_matches(static, function, ordinary(shape, "d"), 1e5 if "hist" not in line else 0)
+
+
+@pytest.mark.parametrize(
+    ("names", "dtype"),
+    [
+        ("logaddexp logaddexp2 hypot", "d"),
+        ("logaddexp divide fmax fmin subtract", "f"),
+        ("fmax subtract bitwise_and bitwise_or bitwise_xor gcd lcm", "q"),
+        ("fmin bitwise_xor gcd", "B"),
+    ],
+)
+def test_ufunc_folds(names, dtype, numpy_calls):
+    for name in names.split():
+        line = f"np.{name}.reduce(x), np.{name}.reduce(x, 1), np.{name}.accumulate(x, axis=-1)"
+        check(line, (2, 9), dtype, numpy_calls, roundings=32 * (dtype in "df"))
+        numpy_calls.clear()
+
+
+def test_folds_of_truths(numpy_calls):
+    line = "np.logical_or.accumulate(x > 1), np.logical_and.accumulate(x < 1), np.logical_xor.reduce(x > 0)"
+    check(line, (11,), "d", numpy_calls)
+
+
+def test_a_sum_of_exponentials_near_one_keeps_its_digits():
+    static = to_static(function_of("np.logaddexp.reduce(x)")[0], full_graph=True)
+    x = np.array([-50.0, 0.0, -51.0])
+    np.testing.assert_allclose(static(x), np.logaddexp.reduce(x), rtol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", "dfqB")
+@pytest.mark.parametrize("shape", [(0,), (1,), (4, 9), (300,)])
+def test_unique(shape, dtype, numpy_calls):
+    line = "np.unique(x), np.unique(x, return_counts=True), np.unique(x, True, True, True)"
+    check(line, shape, dtype, numpy_calls)
+
+
+def test_covariances_of_pairs(numpy_calls):
+    line = "np.cov(x[0], x[1]), np.cov(x, x[:, 0], rowvar=False), np.corrcoef(x[0], x[1:])"
+    function, x = function_of(line)[0], ordinary((3, 8), "f")
+    assert_matches(to_static(function, full_graph=True), function, x, 32)
+    assert not numpy_calls
+
+
+def test_a_kernel_is_not_trusted_with_types_that_are_stated_wrongly():
+    block = Block()
+    matrix = block.add_argument(ArrayType((2, 2), np.dtype(float)))
+    attrs = {
+        "function": "numpy.linalg.eigvalsh",
+        "arguments": '[[{"array": 0}], {}]',
+        "types": (ArrayType((9,), matrix.dtype),),
+    }
+    block.yields = list(block.append(ops.library_call, [matrix], attrs).results)
+    with pytest.raises(ops.UnforeseenResult):
+        compile_program(Program(block), "native").run(np.eye(2))
+
+
+def test_a_quantile_that_is_nan_has_the_dtype_that_numpy_gives_it():
+    function, _ = function_of("np.quantile(x, np.float64(0.7))")
+    static = to_static(function)
+    for x in (ordinary(5, "f"), np.float32([1, 2, np.nan, 3, 4])):
+        assert_matches(static, function, x, 0)
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (4, 5), (40, 4), (30, 17)])
+def test_least_squares(shape, numpy_calls):
+    def fit(x):
+        x = np.where(np.isinf(x), np.nan, x)  # LAPACK may never return from an infinity
+        solution, _, rank, values = np.linalg.lstsq(x[:, 1:], x[:, 0])
+        return solution, rank, values, np.linalg.lstsq(x[:, 1:], x[:, :2], rcond=-1)[0]
+
+    static = to_static(fit, full_graph=True)
+    static(ordinary(shape, "d"))
+    assert not numpy_calls
+    for x in awkward(shape, "d"):
+        assert_matches(static, fit, x, 1e7)
+
+
+@pytest.mark.parametrize("use", ["np.sum", "len"])
+def test_residuals_of_least_squares_are_left_to_numpy(use):
+    function, _ = function_of(f"{use}(np.linalg.lstsq(x[:, 1:], x[:, 0], rcond=None)[1])")
+    static = to_static(function, full_graph=True)
+    for x in (ordinary((9, 4), "d"), np.ones((9, 4))):
+        assert_matches(static, function, x, 0)
+
+
+@pytest.mark.parametrize("dtype", "df")
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+def test_normalised_exponentials_of_scipy(dtype, backend, numpy_calls):
+    def normalised(x):
+        sums = scipy.special.logsumexp(x), scipy.special.logsumexp(x, axis=1, keepdims=True)
+        return (
+            sums,
+            scipy.special.softmax(x, axis=0),
+            scipy.special.softmax(x),
+            scipy.special.log_softmax(x, -1),
+        )
+
+    static = to_static(normalised, full_graph=True, backend=backend)
+    for x in awkward((3, 7), dtype):
+        assert_matches(static, normalised, x, 16)
+    assert not numpy_calls

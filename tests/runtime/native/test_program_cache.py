@@ -141,7 +141,7 @@ def test_lists_and_numpy_calls_work():
         parts = []
         while x.max() > 1:
             x = x / 2
-            parts.append(np.fft.rfft(x))
+            parts.append(np.fft.hfft(x))
         return parts
 
     x = np.arange(8.0)

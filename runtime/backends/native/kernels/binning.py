@@ -112,45 +112,35 @@ def interpolate(
 ) -> Value:
     """`np.interp` on doubles, for two or more rising points. Says that no result is NaN.
 
-    Keys tend to come in order, so a vector of them first tries the intervals that follow the last one.
+    The points tend to be evenly spaced, so a vector of keys first tries the intervals that this implies.
     """
-    vector, lanes = F64.vector(b.lanes(F64)), b.lanes(F64)
-    lowest, highest = b.load(F64, xs, 0), b.load(F64, xs, n - 1)
-    is_sound, interval = b.variable(b.const(BOOL, True)), b.variable(0)
+    lanes = b.lanes(F64)
+    lowest, highest, final = b.load(F64, xs, 0), b.load(F64, xs, n - 1), b.load(F64, ys, n - 1)
+    scale = b.convert(b.coerce(n - 1, I64), F64) / (highest - lowest)
+    is_sound = b.variable(b.const(BOOL.vector(lanes), True))
+    scale = b.select(scale < math.inf, scale, 0)
 
-    def corners(type: Type, place: Index) -> list[Value]:
-        return [b.load(type, table, place + shift) for table in (xs, ys) for shift in (0, 1)]
+    def picked(table: Value, places: list[Value], shift: int) -> Value:
+        return b.pack([b.load(F64, table, place + shift) for place in places])  # quicker than a gather
 
-    def between(x: Value, x0: Value, x1: Value, y0: Value, y1: Value) -> Value:
-        return b.select(x.eq(x0), y0, (y1 - y0) / (x1 - x0) * (x - x0) + y0)
-
-    def holds(x: Value, place: Value) -> Value:
-        return (x >= b.load(F64, xs, place)) & (x < b.load(F64, xs, place + 1))
-
-    def write_one(i: Index) -> None:
-        x = b.load(F64, keys, i)
-        with b.if_((x >= lowest) & (x < highest), likely=True):
-            with b.if_(~holds(x, interval.get())):
-                interval.set(b.min(interval.get() + 1, n - 2))
-                with b.if_(~holds(x, interval.get())):
-                    interval.set(bisect(b, n, Matrix(xs, 0, 1), [x], "right")[0] - 1)
-            y = between(x, *corners(F64, interval.get()))
-            is_sound.set(is_sound.get() & y.eq(y))
-            b.store(y, out, i)
-        with b.else_():
-            beyond = b.select(x < lowest, ends[0], b.select(x > highest, ends[1], x))
-            b.store(b.select(x.eq(highest), b.load(F64, ys, n - 1), beyond), out, i)
-
-    for start, length in blocks(b, count, lanes):
-        is_done = b.variable(b.const(BOOL, False))
-        with b.if_(b.compare("==", length, lanes) & (interval.get() + lanes + 1 < n)):
-            x, (x0, x1, y0, y1) = b.load(vector, keys, start), corners(vector, interval.get() + 1)
-            y = between(x, x0, x1, y0, y1)
-            with b.if_(b.reduce("and", (x >= x0) & (x < x1) & y.eq(y))):
-                b.store(y, out, start)
-                interval.set(interval.get() + lanes)
-                is_done.set(True)
-        with b.if_(~is_done.get()):
-            for i in b.range(start, start + length):
-                write_one(i)
-    return is_sound.get()
+    for start in b.range(0, count, lanes):
+        mask = b.first_lanes(count - start, lanes)
+        key = b.load(F64.vector(lanes), keys, start, mask)
+        x = b.select((key > lowest) & (key < highest), key, lowest)
+        guess = b.convert(b.select(scale > 0, (x - lowest) * scale, 0), I64)
+        intervals = [b.variable(b.min(b.extract(guess, lane), n - 2)) for lane in range(lanes)]
+        x0, x1 = (b.variable(picked(xs, [each.get() for each in intervals], shift)) for shift in (0, 1))
+        with b.if_(~b.reduce("and", (x >= x0.get()) & (x < x1.get()))):
+            found = bisect(b, n, Matrix(xs, 0, 1), [b.extract(x, lane) for lane in range(lanes)], "right")
+            for interval, after in zip(intervals, found, strict=True):
+                interval.set(after - 1)
+            for shift, side in enumerate((x0, x1)):
+                side.set(picked(xs, found, shift - 1))
+        y0, y1 = (picked(ys, [each.get() for each in intervals], shift) for shift in (0, 1))
+        y = b.select(x.eq(x0.get()), y0, (y1 - y0) / (x1.get() - x0.get()) * (x - x0.get()) + y0)
+        y = b.select(
+            key < lowest, ends[0], b.select(key > highest, ends[1], b.select(key.eq(highest), final, y))
+        )
+        is_sound.set(is_sound.get() & y.eq(y) & key.eq(key))
+        b.store(y, out, start, mask)
+    return b.reduce("and", is_sound.get())

@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dy2st.runtime.backends.native.kernels.lanes import Complex, load_lanes, part_type, store_lanes
+from dy2st.runtime.backends.native.kernels.lanes import (
+    Complex,
+    Lanes,
+    from_parts,
+    load_lanes,
+    part_type,
+    parts,
+    store_lanes,
+)
 from dy2st.runtime.backends.native.kernels.lanes import cast as cast_lanes
 from dy2st.runtime.backends.native.kernels.matrix import Matrix, vector_steps
 from dy2st.runtime.backends.native.kernels.shared import shared_function
@@ -22,6 +30,25 @@ class Line(NamedTuple):
     row: Matrix
     dtype: np.dtype[Any]
     length: int
+
+    def _parts(self, b: Builder) -> list[Matrix]:
+        count = 2 if self.dtype.kind == "c" else 1
+        pointers = [b.offset(self.row.pointer, part_type(self.dtype), part) for part in range(count)]
+        return [Matrix(pointer, 0, self.row.column_stride * count) for pointer in pointers]
+
+    def load(self, b: Builder, lanes: int, start: Index, mask: Value | None) -> Lanes:
+        if self.row.column_stride == 1:
+            return load_lanes(b, self.dtype, lanes, self.row.pointer, start, mask)
+        return from_parts(
+            *(part.load(b, part_type(self.dtype, lanes), 0, start, mask) for part in self._parts(b))
+        )
+
+    def store(self, b: Builder, x: Lanes, start: Index, mask: Value | None) -> None:
+        if self.row.column_stride == 1:
+            store_lanes(b, x, self.row.pointer, start, mask)
+            return
+        for part, value in zip(self._parts(b), parts(x), strict=True):
+            part.store(b, value, 0, start, mask)
 
 
 def scratch_size(n: int) -> int:
@@ -45,8 +72,7 @@ def transform(
     if taken < n:
         b.zero_bytes(scratch, 2 * apart * F64.size)
     for start, mask in vector_steps(b, taken, lanes):
-        places = source.row.lane_index(b, lanes, 0, start)
-        x = cast_lanes(b, load_lanes(b, source.dtype, lanes, source.row.pointer, places, mask), _COMPLEX)
+        x = cast_lanes(b, source.load(b, lanes, start, mask), _COMPLEX)
         assert isinstance(x, Complex)
         if is_half:  # each inner term also stands for its mirror image, which has the same real part
             is_inner = ((b.iota(lanes) + start) & (n // 2 - 1)).ne(0)
@@ -63,8 +89,7 @@ def transform(
         # Adding zero gives the imaginary parts that are exactly zero the sign that they have in NumPy.
         y = Complex(*(b.load(vector, result, part + start) * scale + 0.0 for part in (real, imag)))
         is_finite.set(is_finite.get() & (b.intrinsic("fabs", y.real) + b.intrinsic("fabs", y.imag) < limit))
-        places = target.row.lane_index(b, lanes, 0, start)
-        store_lanes(b, cast_lanes(b, y, target.dtype), target.row.pointer, places, mask)
+        target.store(b, cast_lanes(b, y, target.dtype), start, mask)
     return b.reduce("and", is_finite.get())
 
 

@@ -65,6 +65,16 @@ def singular_values(
     return b.load(BOOL, is_sound), values
 
 
+def least_squares(
+    b: Builder, m: Index, n: Index, sides: Index, a: Value, right: Value, x: Value, values: Value
+) -> Value:
+    """Store the solution and the singular values, for doubles and a matrix that is clearly of rank n."""
+    function = shared_function(b, _least_squares, [], [I64, I64, I64, PTR, PTR, PTR, PTR, PTR])
+    is_sound = _cleared_flag(b)
+    b.call(function, m, n, sides, a, right, x, values, is_sound)
+    return b.load(BOOL, is_sound)
+
+
 def _cleared_flag(b: Builder) -> Value:
     flag = b.alloca(BOOL)
     b.store(b.const(BOOL, False), flag)
@@ -196,6 +206,40 @@ def _qr(
     for k in b.range(steps - 1, -1, -1):
         _reflect_columns(b, basis, (k, m), (k, inner), b.offset(vs, F64, k * m), b.load(F64, factors, k))
     copy_matrix(b, m, inner, F64, basis, element, Matrix(q, inner, 1))
+
+
+def _least_squares(
+    b: Builder,
+    m: Value,
+    n: Value,
+    sides: Value,
+    a: Value,
+    right: Value,
+    x: Value,
+    values: Value,
+    is_sound: Value,
+) -> None:
+    work, v, solution = _zeros(b, m, n + sides), b.alloca(F64, _ROOM // 8), Matrix(x, sides, 1)
+    copy_matrix(b, m, n, F64, Matrix(a, n, 1), F64, work)
+    copy_matrix(b, m, sides, F64, Matrix(right, sides, 1), F64, work.at(b, F64, 0, n))
+    for k in b.range(0, n):
+        factor, image, _, _ = _reflection(b, work.T, k, (k, m), v, _NEGLIGIBLE)
+        _reflect_columns(b, work, (k, m), (k + 1, n + sides), v, factor)
+        work.store(b, image, k, k)
+        for column in b.range(0, k):
+            work.store(b, b.const(F64, 0), k, column)
+    has_full_rank, found = singular_values(b, F64, n, n, work, only_greatest=False)
+    _give_up_unless(b, has_full_rank)
+    b.copy_bytes(values, found, n * F64.size)
+    for side in b.range(0, sides):
+        for k in b.range(n - 1, -1, -1):
+            rest = b.variable(work.load(b, F64, k, n + side))
+            for j in b.range(k + 1, n):
+                rest.set(b.fma(-work.load(b, F64, k, j), solution.load(b, F64, j, side), rest.get()))
+            solved = rest.get() / work.load(b, F64, k, k)
+            _give_up_unless(b, b.intrinsic("fabs", solved) < _GREATEST_SCALE)
+            solution.store(b, solved, k, side)
+    b.store(b.const(BOOL, True), is_sound)
 
 
 def _read(b: Builder, element: Type, m: Value, n: Value, a: Matrix, *, is_symmetric: bool) -> Matrix:

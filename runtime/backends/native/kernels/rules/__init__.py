@@ -7,6 +7,7 @@ from dy2st.runtime.backends.native.kernels.rules import (
     fourier,
     sorting,
     statistics,
+    ufuncs,
 )
 
-__all__ = ["convolution", "decompositions", "factorization", "fourier", "sorting", "statistics"]
+__all__ = ["convolution", "decompositions", "factorization", "fourier", "sorting", "statistics", "ufuncs"]

@@ -78,14 +78,14 @@ def run_or_call_numpy(
 def run_once_or_call_numpy(
     cx: Lowering,
     op: ir.Op,
-    results: Sequence[Array],
+    results: Sequence[Array | None],
     work: Size,
     applies: Condition,
     write: Callable[[], Condition],
 ) -> None:
     """Fill `results` through `write`, which takes `work` instructions and says if it succeeded.
 
-    NumPy's kernel steps in if it did not, or if `applies` does not hold.
+    NumPy's kernel steps in if it did not, or if `applies` does not hold. None is a result that nothing reads.
     """
     b = cx.b
     succeeded = b.alloca(BOOL)

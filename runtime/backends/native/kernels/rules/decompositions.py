@@ -1,25 +1,32 @@
-"""QR, `slogdet`, eigenvalues and singular values of real matrices that are small."""
+"""QR, `slogdet`, least squares, eigenvalues and singular values of real matrices that are small."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from dy2st.runtime import ir
 from dy2st.runtime.backends.native.arrays import Array
 from dy2st.runtime.backends.native.facts import all_of
 from dy2st.runtime.backends.native.kernels import exponential, factorization, householder
 from dy2st.runtime.backends.native.kernels.matrix import Matrix
-from dy2st.runtime.backends.native.kernels.rules.batches import run_or_call_numpy
+from dy2st.runtime.backends.native.kernels.rules.batches import run_once_or_call_numpy, run_or_call_numpy
 from dy2st.runtime.backends.native.kernels.rules.library import (
     allocate_results,
     lowers_call,
     operand_of,
     takes,
 )
-from dy2st.runtime.backends.native.llvm import F64, Condition, Index, Type, Value
+from dy2st.runtime.backends.native.llvm import F64, I32, I64, Condition, Index, Type, Value
 from dy2st.runtime.backends.native.lowering import Lowering
-from dy2st.runtime.backends.native.sizes import Size, evaluate
+from dy2st.runtime.backends.native.sizes import Size, evaluate, product
+
+# Beyond this, LAPACK is quicker at finding small ones accurately.
+_MOST_SINGULAR_VALUES = 20
+# No matrix that the kernel takes has singular values this far apart.
+_NEVER_CUTS = 1e-8
 
 
 def _matrices(argument: Any) -> ir.Value:
@@ -119,7 +126,7 @@ def _from_singular_values(
     *batch, rows, columns = cx.array(value).shape
     count, element = _lesser(cx, rows, columns), Type.of(value.dtype)
     m, n = b.max(evaluate(b, rows), evaluate(b, columns)), evaluate(b, count)
-    applies = householder.fits(m, n)
+    applies = all_of([householder.fits(m, n), only_greatest or n <= _MOST_SINGULAR_VALUES])
     takes(applies is not False)
     source = cx.stored(value)
     [out] = allocate_results(cx, op, (batch if summary else [*batch, count], value.dtype))
@@ -174,3 +181,27 @@ def lower_cond(cx: Lowering, op: ir.Op, /, x: Any, p: Any = None) -> list[Array]
     return _from_singular_values(
         cx, op, x, lambda values, n: cx.b.load(F64, values, 0) / cx.b.load(F64, values, n - 1)
     )
+
+
+@lowers_call("numpy.linalg.lstsq")
+def lower_lstsq(cx: Lowering, op: ir.Op, /, a: Any, b: Any, rcond: Any = None) -> list[Array]:
+    matrix, right = _matrices(a), operand_of(b, "f")
+    takes(matrix.dtype == right.dtype == np.float64 and matrix.ndim == 2 and right.ndim <= 2)
+    takes(rcond is None or rcond == -1 or (type(rcond) is float and 0 <= rcond <= _NEVER_CUTS))
+    # The size of the residuals depends on the rank, so there could be no room for NumPy's.
+    takes(len(op.results) == 4 and op.results[1] not in cx.usage.liveness.last_use[op.results[1].block])
+    (rows, columns), (length, *sides) = cx.array(matrix).shape, cx.array(right).shape
+    m, n, k = (evaluate(cx.b, size) for size in (rows, columns, product(sides)))
+    is_small = householder.fits(m, n + k) & (n <= _MOST_SINGULAR_VALUES)
+    applies = all_of([cx.facts.equal(rows, length), m >= n, n > 0, k > 0, is_small])
+    takes(applies is not False)
+    operands = [cx.contiguous(matrix), cx.contiguous(right)]
+    types = ([columns, *sides], np.float64), None, ([], np.int32), ([_lesser(cx, rows, columns)], np.float64)
+    x, rank, values = allocate_results(cx, op, *types)
+
+    def write() -> Condition:
+        cx.b.store(cx.b.convert(cx.b.coerce(n, I64), I32), cx.address(rank))
+        return householder.least_squares(cx.b, m, n, k, *map(cx.address, (*operands, x, values)))
+
+    run_once_or_call_numpy(cx, op, [x, None, rank, values], rows * columns * (columns + 8), applies, write)
+    return [x, cx.zeros(op.results[1].type), rank, values]

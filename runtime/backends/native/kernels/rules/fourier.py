@@ -21,10 +21,12 @@ from dy2st.runtime.backends.native.kernels.rules.library import (
 )
 from dy2st.runtime.backends.native.llvm import BOOL, Condition, Value
 from dy2st.runtime.backends.native.lowering import Lowering
-from dy2st.runtime.backends.native.sizes import Size
+from dy2st.runtime.backends.native.sizes import Size, evaluate, product
 
 # The power of the length by which a forward transform is divided.
 _POWERS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}
+# On lines that are longer, or are not rows, NumPy wins if it has many to take side by side.
+_LONGEST_CACHED, _MOST_UNCACHED = 1024, 1 << 14
 
 
 def _known(size: Size) -> int:
@@ -51,6 +53,9 @@ def _transform(
     shape = [lengths.get(axis, size) for axis, size in enumerate(given)]
     if kind == "rfft":
         shape[axes[-1]] = lengths[axes[-1]] // 2 + 1
+    is_cached = axes == [value.ndim - 1] and lengths[axes[0]] <= _LONGEST_CACHED
+    applies = is_cached or evaluate(b, product(shape)) <= _MOST_UNCACHED
+    takes(applies is not False)
     stages = [cx.stored(value)]
     [out] = allocate_results(
         cx, op, (shape, np.finfo(complex_dtype).dtype if kind == "irfft" else complex_dtype)
@@ -84,7 +89,7 @@ def _transform(
             write_axis(axis, stages[step : step + 2], is_finite)
         return b.load(BOOL, is_finite)
 
-    run_once_or_call_numpy(cx, op, [out], 16 * len(axes) * out.size, True, write)
+    run_once_or_call_numpy(cx, op, [out], 16 * len(axes) * out.size, applies, write)
     return [out]
 
 

@@ -103,13 +103,17 @@ def vector_of(cx: Lowering, argument: Any) -> Array:
     return vector
 
 
-def allocate_results(cx: Lowering, op: ir.Op, *types: tuple[Sequence[Size], Any]) -> list[Array]:
-    """Arrays of these shapes and dtypes. A loaded program may state any types, so they are compared."""
+def allocate_results(cx: Lowering, op: ir.Op, *types: tuple[Sequence[Size], Any] | None) -> list[Array]:
+    """Arrays of these shapes and dtypes, leaving out those given as None.
+
+    A loaded program may state any types, so they are compared.
+    """
     takes(len(types) == len(op.results))
-    for result, (shape, dtype) in zip(op.results, types, strict=True):
+    wanted = [(result, *type) for result, type in zip(op.results, types, strict=True) if type is not None]
+    for result, shape, dtype in wanted:
         takes(result.dtype == dtype and result.ndim == len(shape))
         takes(all(stated in (None, size) for stated, size in zip(result.shape, shape, strict=True)))
-    return [cx.allocate(tuple(shape), np.dtype(dtype)) for shape, dtype in types]
+    return [cx.allocate(tuple(shape), np.dtype(dtype)) for _, shape, dtype in wanted]
 
 
 def flattened(cx: Lowering, value: ir.Value) -> Array:

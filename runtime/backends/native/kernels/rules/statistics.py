@@ -15,8 +15,8 @@ from dy2st.runtime.backends.native.kernels import binning, selection
 from dy2st.runtime.backends.native.kernels.matrix import Matrix
 from dy2st.runtime.backends.native.kernels.rules.batches import (
     as_lines,
-    run_or_call_numpy,
     run_once_or_call_numpy,
+    run_or_call_numpy,
 )
 from dy2st.runtime.backends.native.kernels.rules.library import (
     allocate_results,
@@ -138,6 +138,8 @@ def _lower_quantile(
             if value.dtype.kind != "f":  # NumPy subtracts in the integers, where it may wrap around
                 limit = min(float(np.iinfo(value.dtype).max), binning.EXACT_INTEGERS / 2)
                 is_found &= (upper - lower <= limit) & (b.intrinsic("fabs", lower) <= limit)
+            elif dtype != value.dtype:  # NumPy may give a NaN in the dtype of the data
+                is_found &= lower.eq(lower)
             succeeded.set(succeeded.get() & is_valid & is_found)
         return succeeded.get()
 
