@@ -23,7 +23,7 @@ class UnforeseenResult(NumberRangeError):
 def result_leaves(result: Any) -> list[Any]:
     if not isinstance(result, (list, tuple)):
         return [] if result is None else [result]
-    leaves = []
+    leaves: list[Any] = []
     for part in result:
         leaves += [part] if type(part) is np.ndarray else result_leaves(part)
     return leaves
@@ -36,7 +36,7 @@ def _fits(found: Shape, stated: Shape) -> bool:
 
 def _conforming_leaf(leaf: Any, stated: ArrayType, name: str) -> Array:
     shape, dtype = stated
-    if type(leaf) is dtype.type and not shape:
+    if not shape and type(leaf) is dtype.type:
         return leaf
     array = np.asarray(leaf, None, "C")
     if array.dtype != dtype or (array.shape != shape and not _fits(array.shape, shape)):

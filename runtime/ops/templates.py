@@ -29,7 +29,7 @@ def _borrowed(operand: Array) -> Array:
     if type(operand) is np.ndarray and not operand.flags.writeable:
         return operand
     view = np.asarray(operand).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

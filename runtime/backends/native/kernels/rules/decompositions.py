@@ -59,7 +59,9 @@ def lower_qr(cx: Lowering, op: ir.Op, /, a: Any, mode: Any = "reduced") -> list[
     results = allocate_results(cx, op, *(([*batch, *shape], value.dtype) for shape in shapes))
 
     def write(matrix: Matrix, r: Matrix, q: Matrix | None = None) -> Condition:
-        return householder.qr(b, Type.of(value.dtype), (m, n), matrix.pointer, k, q and q.pointer, r.pointer)
+        return householder.qr(
+            b, Type.of(value.dtype), (m, n), matrix.pointer, k, q.pointer if q else None, r.pointer
+        )
 
     run_or_call_numpy(
         cx, op, results, [source, *results[::-1]], 2 * rows * inner * (columns + 32), applies, write
@@ -189,15 +191,20 @@ def lower_lstsq(cx: Lowering, op: ir.Op, /, a: Any, b: Any, rcond: Any = None) -
     takes(matrix.dtype == right.dtype == np.float64 and matrix.ndim == 2 and right.ndim <= 2)
     takes(rcond is None or rcond == -1 or (type(rcond) is float and 0 <= rcond <= _NEVER_CUTS))
     # The size of the residuals depends on the rank, so there could be no room for NumPy's.
-    takes(len(op.results) == 4 and op.results[1] not in cx.usage.liveness.last_use[op.results[1].block])
+    takes(
+        len(op.results) == 4
+        and not any(op.results[1] in used for used in cx.usage.liveness.last_use.values())
+    )
     (rows, columns), (length, *sides) = cx.array(matrix).shape, cx.array(right).shape
     m, n, k = (evaluate(cx.b, size) for size in (rows, columns, product(sides)))
     is_small = householder.fits(m, n + k) & (n <= _MOST_SINGULAR_VALUES)
     applies = all_of([cx.facts.equal(rows, length), m >= n, n > 0, k > 0, is_small])
     takes(applies is not False)
     operands = [cx.contiguous(matrix), cx.contiguous(right)]
-    types = ([columns, *sides], np.float64), None, ([], np.int32), ([_lesser(cx, rows, columns)], np.float64)
-    x, rank, values = allocate_results(cx, op, *types)
+    count = _lesser(cx, rows, columns)
+    x, rank, values = allocate_results(
+        cx, op, ([columns, *sides], np.float64), None, ([], np.int32), ([count], np.float64)
+    )
 
     def write() -> Condition:
         cx.b.store(cx.b.convert(cx.b.coerce(n, I64), I32), cx.address(rank))

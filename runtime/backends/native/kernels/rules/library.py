@@ -74,7 +74,8 @@ def number_dtype(argument: Any) -> np.dtype[Any]:
     """The dtype of a real scalar that is written in the call, or is an operand."""
     if isinstance(argument, Hole):
         takes(not argument.operand.ndim and argument.operand.dtype in (np.float64, np.int64))
-        return np.dtype(argument.operand.dtype)
+        dtype: np.dtype[Any] = argument.operand.dtype
+        return dtype
     takes(type(argument) is float or (type(argument) is int and abs(argument) < 2**53))
     return np.dtype(type(argument))
 

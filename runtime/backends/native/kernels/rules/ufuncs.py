@@ -25,7 +25,7 @@ from dy2st.runtime.backends.native.lowering import Lowering
 from dy2st.runtime.backends.native.sizes import evaluate
 
 # The kinds of dtype that each takes. None of them can fail, and each gives the dtype that it gets.
-_KINDS = {
+_KINDS: dict[Any, str] = {
     **dict.fromkeys((np.logaddexp, np.logaddexp2, np.hypot, np.divide), "f"),
     **dict.fromkeys((np.fmax, np.fmin, np.subtract), "fiu"),
     **dict.fromkeys((np.bitwise_and, np.bitwise_or, np.bitwise_xor), "biu"),
