@@ -17,7 +17,8 @@ def assert_agrees(static, a, right):
 
 
 @pytest.mark.parametrize(
-    ("batch", "n", "dtype"), [((), 1, "d"), ((), 4, "d"), ((50, 40), 3, "f"), ((2,), 7, "f"), ((), 37, "d")]
+    ("batch", "n", "dtype"),
+    [((), 1, "d"), ((), 4, "d"), ((50, 40), 3, "f"), ((2,), 7, "f"), ((), 32, "d"), ((), 37, "d")],
 )
 def test_agrees_with_lapack(batch, n, dtype):
     static, rng = to_static(factorize, full_graph=True), np.random.default_rng(0)

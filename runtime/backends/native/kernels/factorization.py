@@ -18,7 +18,6 @@ from dy2st.runtime.backends.native.llvm import (
     Builder,
     Condition,
     Index,
-    Operand,
     Type,
     Value,
 )
@@ -34,9 +33,15 @@ def fits(n: Index, columns: Index) -> Condition:
     return (n <= _LARGEST) & (n * columns <= _LARGEST**2)
 
 
+def _row_length(b: Builder, n: Index, columns: Index) -> Index:
+    """Never a multiple of 64, at which a column would crowd into a few sets of the cache."""
+    length = padded(b, n) + padded(b, columns)
+    return length + b.lanes(F64) * (1 - b.min(length % 64, 1))
+
+
 def _workspace(b: Builder, n: Index, columns: Index) -> Value:
     """Zeroed rows for the matrix beside its right-hand sides, and one more."""
-    size = (n + 1) * (padded(b, n) + padded(b, columns))
+    size = (n + 1) * _row_length(b, n, columns)
     pointer = b.alloca(F64, size if isinstance(size, int) else _MOST_DOUBLES, align=64)
     b.zero_bytes(pointer, size * F64.size)
     return pointer
@@ -114,7 +119,7 @@ def _eliminate(
 ) -> tuple[Value, Value]:
     if isinstance(n, int) and isinstance(columns, int) and _is_tiny(n, columns):
         return _tiny_eliminate(b, element, n, columns, a, right, out)
-    work = Matrix(_workspace(b, n, columns), padded(b, n) + padded(b, columns), 1)
+    work = Matrix(_workspace(b, n, columns), _row_length(b, n, columns), 1)
     sides = work.at(b, F64, 0, padded(b, n))
     copy_matrix(b, n, n, element, a, F64, work)
     if right is not None:
@@ -136,12 +141,11 @@ def _subtract_rows(
     columns: tuple[Index, Index],
     source: Index,
     factors: Matrix,
-    scale: Operand = 1.0,
 ) -> None:
-    """Take `factors[row, source] * scale` times row `source` from each row, in whole vectors."""
+    """Take `factors[row, source]` times row `source` from each row, in whole vectors."""
     vector = F64.vector(b.lanes(F64))
     for row in b.range(*rows):
-        factor = b.splat(-factors.load(b, F64, row, source) * scale, vector.lanes)
+        factor = b.splat(-factors.load(b, F64, row, source), vector.lanes)
         for column in b.range(columns[0] & -vector.lanes, columns[1], vector.lanes):
             work.store(
                 b,
@@ -149,6 +153,35 @@ def _subtract_rows(
                 row,
                 column,
             )
+
+
+def _subtract_panel(
+    b: Builder,
+    work: Matrix,
+    rows: tuple[Index, Index],
+    columns: tuple[Index, Index],
+    sources: list[Index],
+    factors: Matrix,
+) -> None:
+    """`_subtract_rows` for each of several sources in turn, with one load and one store of each vector."""
+    vector = F64.vector(b.lanes(F64))
+    for column in b.range(*columns, vector.lanes):
+        negated = [-work.load(b, vector, source, column) for source in sources]
+        for row in b.range(*rows):
+            rest = work.load(b, vector, row, column)
+            for source, term in zip(sources, negated, strict=True):
+                rest = b.fma(factors.load(b, F64, row, source), term, rest)
+            work.store(b, rest, row, column)
+
+
+def _swap_rows(
+    b: Builder, work: Matrix, first: Index, second: Index, columns: tuple[Index, Index], lanes: int
+) -> None:
+    vector = F64.vector(lanes)
+    for column in b.range(*columns, vector.lanes):
+        upper, lower = work.load(b, vector, first, column), work.load(b, vector, second, column)
+        work.store(b, lower, first, column)
+        work.store(b, upper, second, column)
 
 
 def _scale_row(b: Builder, work: Matrix, row: Index, columns: tuple[Index, Index], factor: Value) -> None:
@@ -170,27 +203,44 @@ def _eliminate_in_place(
 
     product = b.variable(b.const(F64, 1))
     b.store(b.const(BOOL, False), is_sound)
-    for k in b.range(0, n):
-        largest, chosen = b.variable(b.const(F64, 0)), b.variable(k)
-        for row in b.range(k, n):
-            size = b.intrinsic("fabs", work.load(b, F64, row, k))
-            chosen.set(b.select(size > largest.get(), row, chosen.get()))
-            largest.set(b.select(size > largest.get(), size, largest.get()))
-        with b.if_(~_is_usable(b, largest.get(), work.load(b, F64, n, k)), likely=False):
-            b.ret()
-        with b.if_(chosen.get().ne(k)):
-            product.set(-product.get())
-            for column in b.range(k & -vector.lanes, width, vector.lanes):
-                upper, lower = work.load(b, vector, k, column), work.load(b, vector, chosen.get(), column)
-                work.store(b, lower, k, column)
-                work.store(b, upper, chosen.get(), column)
-        pivot = work.load(b, F64, k, k)
-        product.set(_unless_out_of_range(b, product.get() * pivot))
-        _subtract_rows(b, work, (k + 1, n), (k + 1, width), k, work, 1 / pivot)
+    # A panel is one vector wide. The columns after it wait until all of its pivots are known.
+    multipliers = b.alloca(F64, _LARGEST * vector.lanes, align=64)
+    for start in b.range(0, n, vector.lanes):
+        stop, later = b.min(start + vector.lanes, n), (start + vector.lanes, width)
+        factors = Matrix(b.offset(multipliers, F64, -start), vector.lanes, 1)
+        for k in b.range(start, stop):
+            largest, chosen = b.variable(b.const(F64, 0)), b.variable(k)
+            for row in b.range(k, n):
+                size = b.intrinsic("fabs", work.load(b, F64, row, k))
+                chosen.set(b.select(size > largest.get(), row, chosen.get()))
+                largest.set(b.select(size > largest.get(), size, largest.get()))
+            with b.if_(~_is_usable(b, largest.get(), work.load(b, F64, n, k)), likely=False):
+                b.ret()
+            with b.if_(chosen.get().ne(k)):
+                product.set(-product.get())
+                _swap_rows(b, work, k, chosen.get(), (start, width), vector.lanes)
+                _swap_rows(b, factors, k, chosen.get(), (start, k), 1)
+            pivot = work.load(b, F64, k, k)
+            product.set(_unless_out_of_range(b, product.get() * pivot))
+            inverse, source = 1 / pivot, work.load(b, vector, k, start)
+            for row in b.range(k + 1, n):
+                factor = work.load(b, F64, row, k) * inverse
+                factors.store(b, factor, row, k)
+                work.store(b, b.fma(-factor, source, work.load(b, vector, row, start)), row, start)
+        for k in b.range(start, stop):
+            _subtract_rows(b, work, (k + 1, stop), later, k, factors)
+        with b.if_(b.compare("<", stop, n)):
+            _subtract_panel(b, work, (stop, n), later, [start + i for i in range(vector.lanes)], factors)
 
-    for k in b.range(n - 1, -1, -1):
-        _scale_row(b, work, k, sides, 1 / work.load(b, F64, k, k))
-        _subtract_rows(b, work, (0, k), sides, k, work)
+    for start in b.range((n - 1) & -vector.lanes, -1, -vector.lanes):
+        is_whole = start + vector.lanes <= n
+        for k in b.range(b.min(start + vector.lanes, n) - 1, start - 1, -1):
+            _scale_row(b, work, k, sides, 1 / work.load(b, F64, k, k))
+            _subtract_rows(b, work, (b.select(is_whole, start, 0), k), sides, k, work)
+        with b.if_(b.compare(">", start, 0) & is_whole):
+            _subtract_panel(
+                b, work, (0, start), sides, [start + i for i in reversed(range(vector.lanes))], work
+            )
     b.store(product.get(), det)
     b.store(b.const(BOOL, True), is_sound)
 
