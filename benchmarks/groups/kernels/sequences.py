@@ -128,9 +128,10 @@ def median_clipping(x):
     return x
 
 
-@suite.add(noise, 128)
-def spectral_diffusion(u):
-    damping = np.exp(-1e-4 * np.arange(len(u) // 2 + 1) ** 2)
-    for _ in range(30):
-        u = np.fft.irfft(np.fft.rfft(u - 0.01 * u**3) * damping)
-    return u
+@suite.add(noise, 300)
+def histogram_flattening(x):
+    for _ in range(10):
+        counts, edges = np.histogram(x, 16)
+        shares = np.cumsum(counts) / len(x)
+        x = x + 0.1 * shares[np.clip(np.digitize(x, edges) - 1, 0, 15)]
+    return x
