@@ -114,3 +114,24 @@ def image_filter(image, weights):
         for j in range(result.shape[1]):
             result[i, j] = np.sum(image[i : i + size, j : j + size] * weights)
     return result
+
+
+@suite.add(noise, 200)
+def median_clipping(x):
+    for _ in range(20):
+        centre = np.median(x)
+        spread = np.median(np.abs(x - centre))
+        clipped = 0.99 * np.clip(x, centre - 2 * spread, centre + 2 * spread)
+        if np.abs(clipped - x).max() < 1e-9:
+            break
+        x = clipped
+    return x
+
+
+@suite.add(noise, 300)
+def histogram_flattening(x):
+    for _ in range(10):
+        counts, edges = np.histogram(x, 16)
+        shares = np.cumsum(counts) / len(x)
+        x = x + 0.1 * shares[np.clip(np.digitize(x, edges) - 1, 0, 15)]
+    return x
