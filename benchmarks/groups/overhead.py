@@ -125,7 +125,8 @@ def _call_case(size, engines, *call):
 
 def cases():
     for size, call in CACHED_CALLS.items():
-        yield _call_case(size, ("numpy", "dy2st", "dy2st-numpy", "numba", "jax"), *call)
+        peers = ["numba"] if call[0] is python_float else ["numba", "jax"]  # JAX cannot give a Python float.
+        yield _call_case(size, ("numpy", "dy2st", "dy2st-numpy", *peers), *call)
     yield _call_case("list of 5000", ("numpy", "dy2st"), weighted, _X, np.linspace(0, 1, 5000).tolist())
     for label, wanted in (("first", [FIRST]), ("second", [FIRST, SECOND])):
         cold = {name: functools.partial(_cold, _TIME_FIRST_CALL, name, *wanted) for name in ("dy2st", "jax")}
