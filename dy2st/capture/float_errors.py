@@ -7,6 +7,8 @@ would warn about, and leaves such calls to Python.
 
 from __future__ import annotations
 
+import functools
+import operator
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -20,12 +22,18 @@ from dy2st.runtime.autograd.building import blocks_in
 from dy2st.runtime.ir import ArrayType, Block, Op
 from dy2st.runtime.ops import Array
 from dy2st.runtime.tracing import Scope, value_of, wrap
+from dy2st.runtime.tracing.control import MIXER
 
 # From Python 3.14 on, a context can have filters of its own.
 _context_filters = getattr(warnings, "_get_filters", None)
 _DIVISIONS = (ops.floor_divide, ops.remainder, ops.fmod)
 # On NumPy scalars these warn when an integer wraps around.
 _WRAPPING = (ops.add, ops.subtract, ops.multiply, ops.negative, ops.absolute, ops.floor_divide)
+# On real floats these make no NaN or infinity of their own.
+_QUIET = {
+    ops.negative, ops.absolute, ops.sign, ops.maximum, ops.minimum, ops.fmax, ops.fmin, ops.floor, ops.ceil,
+    ops.trunc, ops.rint, ops.tanh,
+}  # fmt: skip
 _POLES_OFF_ZERO = (ops.log1p, ops.arctanh)
 _SUMMING = ("sum", "prod", "cumsum", "cumprod", "matmul", "det", "library_call")
 
@@ -110,7 +118,7 @@ def _cast_signs(op: Op, x: Array) -> Iterator[tuple[str, Array]]:
         yield "over", ops.isinf(wrap(op.result)) & ops.isfinite(x)
 
 
-def _elementwise_signs(op: Op, operands: list[Array]) -> Iterator[tuple[str, Array]]:
+def _elementwise_signs(op: Op, operands: list[Array], tells_poles_apart: bool) -> Iterator[tuple[str, Array]]:
     result = wrap(op.result)
     is_new_nan, is_new_infinity = ops.isnan(result), ops.isinf(result)
     is_at_pole: Array = np.bool_(op.primitive in _POLES_OFF_ZERO)
@@ -119,13 +127,16 @@ def _elementwise_signs(op: Op, operands: list[Array]) -> Iterator[tuple[str, Arr
         is_new_infinity = is_new_infinity & ops.isfinite(x)
         is_at_pole = is_at_pole | ops.equal(x, 0)
     yield "invalid", is_new_nan
-    yield "divide", is_new_infinity & is_at_pole
-    yield "over", is_new_infinity & ~is_at_pole
+    if tells_poles_apart:
+        yield "divide", is_new_infinity & is_at_pole
+    yield "over", is_new_infinity & ~is_at_pole if tells_poles_apart else is_new_infinity
 
 
-def _signs(op: Op) -> Iterator[tuple[str, Array]]:
+def _signs(op: Op, modes: dict[str, Any]) -> Iterator[tuple[str, Array]]:
     """For each kind of error that NumPy could report for the op, where it may have happened."""
     if op.blocks or not all(isinstance(value.type, ArrayType) for value in (*op.operands, *op.results)):
+        return
+    if MIXER in op.operands or (op.primitive in _QUIET and op.operands[0].dtype.kind == "f"):
         return
     operands = [wrap(value, as_array=True) for value in op.operands]
     inexact = [wrap(value) for value in op.results if value.dtype.kind in "fc"]
@@ -134,7 +145,7 @@ def _signs(op: Op) -> Iterator[tuple[str, Array]]:
     elif op.primitive in ops.BY_UFUNC.values() and op.result.dtype.kind in "iu":
         yield from _integer_signs(op, operands)
     elif op.primitive in ops.BY_UFUNC.values() and inexact:
-        yield from _elementwise_signs(op, operands)
+        yield from _elementwise_signs(op, operands, modes["divide"] != modes["over"])
     elif op.name in _SUMMING or op.attrs.get("mode") == "add":
         for result in inexact:
             for kind in ("invalid", "over", "divide"):
@@ -156,9 +167,8 @@ def add_checks(block: Block) -> bool:
             for op in recorded:
                 each.ops.append(op)
                 modes = capture.error_modes.get(op, outer_modes)
-                for kind, mask in _signs(op):
-                    if modes.get(kind) != "ignore":
-                        attrs = {"error": FloatingPointError, "message": f"NumPy may warn about {op.name}"}
-                        scope.emit(ops.check, [value_of(~np.any(mask))], attrs)
-                        is_added = True
+                if masks := [mask for kind, mask in _signs(op, modes) if modes.get(kind) != "ignore"]:
+                    attrs = {"error": FloatingPointError, "message": f"NumPy may warn about {op.name}"}
+                    scope.emit(ops.check, [value_of(~np.any(functools.reduce(operator.or_, masks)))], attrs)
+                    is_added = True
     return is_added

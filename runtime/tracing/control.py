@@ -10,7 +10,7 @@ from dy2st.runtime.tracing.scope import Scope
 from dy2st.runtime.tracing.storage import Storage
 
 # A large odd multiplier, so that nested trip numbers mix without colliding.
-_MIXER = 0x2545F4914F6CDD1D
+MIXER = constant(0x2545F4914F6CDD1D, np.int64)
 
 
 def emit_if(
@@ -56,7 +56,7 @@ class LoopScope(Scope):
         if self._identity is None:
             offset = self.emit(ops.add, [self.parent.trip_identity(), self.trip]).result
             shifted = self.emit(ops.add, [offset, self.recording.fresh_identity()]).result
-            self._identity = self.emit(ops.multiply, [shifted, constant(_MIXER, np.int64)]).result
+            self._identity = self.emit(ops.multiply, [shifted, MIXER]).result
         return self._identity
 
     def finish(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dy2st import FallbackWarning, to_static
+from dy2st.capture import reruns
 from tests.capture.oracle import assert_equal
 
 
@@ -133,3 +134,18 @@ def test_a_callback_set_after_the_first_call_is_called(backend):
         stack.enter_context(pytest.warns(FallbackWarning, match="errstate"))
         static(np.zeros(1))
     assert heard == ["divide by zero"]
+
+
+def test_a_loop_that_warns_of_nothing_is_not_left_to_python(backend, monkeypatch):
+    def settle(x):
+        for step in range(50):
+            if np.abs(x).max() < 1e-3:
+                return x, step
+            x = np.maximum(x / 2, -x)
+        return x, -1
+
+    monkeypatch.setattr(reruns, "finish", lambda *args, **kwargs: pytest.fail("Python ran the call"))
+    x = np.array([5.0, -0.0])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert_equal(to_static(settle, backend=backend, full_graph=True)(x), settle(x))
