@@ -162,3 +162,20 @@ def test_a_trip_that_reads_a_few_elements_copies_no_whole_array(function, shape)
         if nesting.depths[block] == 1 and op.primitive in (ops.copy, ops.reshape_op):
             moved = op.result if op.primitive is ops.copy else op.operands[0]
             assert moved not in layouts.orders | layouts.repacked
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize(
+    "shape", [(2, 12, 5), (24, 5), (120,), (1, 6, 1, 20), (4, 30), (6, 4, 5, 1), (2, 1, 60)]
+)
+def test_work_on_merged_axes(shape, backend):
+    def work(x, y):
+        merged = (x - x.max(axis=(2, 3), keepdims=True)).reshape(shape)
+        return merged * y + y[..., :1], np.where(merged < y[0], merged, 3), merged + merged[::-1]
+
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(-9, 9, (2, 3, 4, 5)), rng.integers(-9, 9, shape)
+    for given, wanted in zip(
+        to_static(work, backend=backend, full_graph=True)(x, y), work(x, y), strict=True
+    ):
+        np.testing.assert_array_equal(given, wanted, strict=True)
