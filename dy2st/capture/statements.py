@@ -63,8 +63,12 @@ class Finalizing(_Watch):
             )
         self.start = len(self.block.ops)
 
-    def __exit__(self, *details: object) -> None:
-        if self.may_be_skipped and any(op.has_effect() or effects.may_raise(op) for op in self.recorded()):
+    def __exit__(self, kind: object, *details: object) -> None:
+        # An error that is raised while capturing leaves no op, yet it would replace the one from the data.
+        raises = kind is not None and current().ending is None
+        if self.may_be_skipped and (
+            raises or any(op.has_effect() or effects.may_raise(op) for op in self.recorded())
+        ):
             cause = "this `finally` has effects, and the data could make the code before it raise"
             reruns.rerun_on_error(cause, is_handled=False)
 

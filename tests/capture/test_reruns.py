@@ -220,3 +220,17 @@ def test_a_stored_tensor_keeps_its_history_after_a_raise(backend):
         to_static(forward, full_graph=True, backend=backend)(holder, x)
     holder.doubled.sum().backward()
     assert x.grad.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("first", [0.0, 1.0])
+def test_an_error_of_a_finally_replaces_one_from_the_data(first, backend):
+    def clean_up_badly(x):
+        for _ in range(3):
+            try:
+                if x[0]:
+                    raise ValueError
+            finally:
+                {}["missing"]
+
+    with pytest.raises(KeyError):
+        to_static(clean_up_badly, backend=backend, full_graph=True)(np.array([first]))
