@@ -7,10 +7,11 @@ import numpy as np
 
 from dy2st.capture import attributes, containers, effects, hashed
 from dy2st.capture.failures import end_unless_theirs
+from dy2st.capture.meetings import Meeting
 from dy2st.capture.session import current, refuse
 from dy2st.capture.slots import Rebuilder, Sharing, Slot, flatten, select
 from dy2st.capture.state import State
-from dy2st.capture.templates import Meeting, Unread
+from dy2st.capture.templates import Unread
 from dy2st.capture.values import Choice, Text, TracedRange, is_atom
 from dy2st.jst import UndefinedVar, Variables
 from dy2st.runtime import ops

@@ -9,10 +9,11 @@ import numpy as np
 
 from dy2st.capture import branches, hashed, iteration
 from dy2st.capture.errors import Refusal
+from dy2st.capture.meetings import Meeting
 from dy2st.capture.session import current, refuse
 from dy2st.capture.slots import Rebuilder, Sharing, Slot
 from dy2st.capture.state import State, is_mutable
-from dy2st.capture.templates import SIMPLIFY_IT, Copied, Either, Known, Meeting, Node, Scalar, Template
+from dy2st.capture.templates import SIMPLIFY_IT, Copied, Either, Known, Node, Scalar, Template
 from dy2st.capture.values import Choice
 from dy2st.jst import UndefinedVar, Variables
 from dy2st.jst.graph_path import Thunk

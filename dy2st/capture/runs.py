@@ -11,6 +11,7 @@ import numpy as np
 
 from dy2st.capture import branches, containers, loops, operators, slots, tables, templates, tensors
 from dy2st.capture.failures import native
+from dy2st.capture.meetings import MOST_ALTERNATIVES, Meeting
 from dy2st.capture.session import current, refuse
 from dy2st.capture.state import Contents
 from dy2st.capture.tensor_values import is_tensor
@@ -30,8 +31,8 @@ MOST_BRANCHES = 8
 LONGEST_SHORT_TEXT = 32
 
 
-def _meeting() -> templates.Meeting:
-    return templates.Meeting(current().site(), current_scope(), {}).items()
+def _meeting() -> Meeting:
+    return Meeting(current().site(), current_scope(), {}).items()
 
 
 def _fitting(items: Sequence[Any], *new: Any) -> Run:
@@ -67,9 +68,7 @@ def is_long_table(items: Sequence[Any]) -> bool:
 
 def is_long_text(text: Any) -> bool:
     """A long string of so few letters that one Choice can stand for any of them."""
-    return (
-        type(text) is str and len(text) > LONGEST_SHORT_TEXT and len(set(text)) <= templates.MOST_ALTERNATIVES
-    )
+    return type(text) is str and len(text) > LONGEST_SHORT_TEXT and len(set(text)) <= MOST_ALTERNATIVES
 
 
 def letter_at(text: str, index: Any) -> Any:
@@ -104,7 +103,7 @@ def get(items: Sequence[Any], index: Any) -> Any:
             if table.dtype == np.dtype(type(items[0])):
                 return TracedNumber.of(ops.getitem(table, position))
         if len(items) <= MOST_BRANCHES or any(map(_is_object, items)):
-            if len(items) > templates.MOST_ALTERNATIVES:
+            if len(items) > MOST_ALTERNATIVES:
                 refuse("a long list of Python objects is indexed by the data", "Keep the values in an array.")
             return branches.choose(Choice(value_of(position % len(items)), tuple(items)), lambda item: item)
         run = _fitting(items)

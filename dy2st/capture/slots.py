@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dy2st.capture.meetings import Meeting
 from dy2st.capture.session import current
 from dy2st.capture.state import Contents
 from dy2st.capture.templates import (
     Copied,
     Either,
     Known,
-    Meeting,
     Node,
     Repeated,
     Scalar,
