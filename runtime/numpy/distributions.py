@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dy2st.runtime import ops
+from dy2st.runtime.backends.native.loader.interpreter import capsule_reader
 from dy2st.runtime.ir import ArrayType
 from dy2st.runtime.numpy.values import as_array
 from dy2st.runtime.ops import Array
@@ -116,17 +117,10 @@ def locate(owner: Any, function: str) -> tuple[Any, ...]:
         bits = np.random.get_bit_generator()
     else:
         bits = owner.bit_generator if type(owner) is np.random.Generator else owner._bit_generator
-    addresses = struct.pack("PP", _unwrap_capsule()(bits.capsule, b"BitGenerator"), _address(function))
+    addresses = struct.pack("PP", capsule_reader()(bits.capsule, b"BitGenerator"), _address(function))
     # Locking takes ten times as long as a draw.
     is_shared = threading.active_count() > 1
     return addresses, *((bits.lock.acquire, bits.lock.release) if is_shared else (None, None)), bits
-
-
-@functools.cache
-def _unwrap_capsule() -> Any:
-    return ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
 
 
 @functools.cache

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes
-from dy2st.runtime.backends.native.llvm import Value
-from dy2st.runtime.backends.native.sizes import Size, Sizes, product
+from dy2st.runtime.backends.native.llvm import I8, Builder, Value
+from dy2st.runtime.backends.native.sizes import Size, Sizes, evaluate, product
 from dy2st.runtime.ir import INDEX
 from dy2st.runtime.ops import Primitive, where
 from dy2st.runtime.records import dataclass, field
@@ -145,6 +145,10 @@ class Load(Strided):
     @property
     def own_cost(self) -> int:
         return 0 if self.gathered is None or jump_of(self) else 4
+
+    def address(self, b: Builder) -> Value:
+        """Where the element at index 0 lies, before any gather."""
+        return b.offset(self.pointer, I8, evaluate(b, self.offset * self.dtype.itemsize))
 
 
 class Jump(NamedTuple):

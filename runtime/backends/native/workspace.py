@@ -13,7 +13,7 @@ from dy2st.runtime.backends.native.arrays import Array, Buffer, DType, Order, Po
 from dy2st.runtime.backends.native.facts import Facts, negate
 from dy2st.runtime.backends.native.frame import Frame, MakeError
 from dy2st.runtime.backends.native.kernels.elementwise import Lanes
-from dy2st.runtime.backends.native.llvm import F64, I8, Condition, Value
+from dy2st.runtime.backends.native.llvm import F64, Condition, Value
 from dy2st.runtime.backends.native.memory import Memory
 from dy2st.runtime.backends.native.nests.points import Point
 from dy2st.runtime.backends.native.nests.queue import Queue
@@ -117,7 +117,10 @@ class Workspace:
 
     def size(self, value: ir.Value) -> Size:
         """An int64 scalar."""
-        node = self.evaluated(value).node
+        return self.size_in(self.evaluated(value))
+
+    def size_in(self, scalar: Array) -> Size:
+        node = self.in_register(scalar).node
         assert isinstance(node, Position)
         return node.offset
 
@@ -160,9 +163,7 @@ class Workspace:
 
     def address(self, array: Array) -> Value:
         """Where the first element of a stored array lies."""
-        return self.b.offset(
-            array.load.pointer, I8, evaluate(self.b, array.load.offset * array.dtype.itemsize)
-        )
+        return array.load.address(self.b)
 
     def _rebound(self, value: ir.Value, array: Array) -> Array:
         if value in self.local and array is not self.array(value):

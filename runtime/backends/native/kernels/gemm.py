@@ -102,11 +102,13 @@ def count_thin_columns(b: Builder, element: Type, n: Index, k: Index) -> int:
     return n % lanes if n > lanes and n % lanes <= lanes // 4 and k >= 16 * lanes else 0
 
 
+def _depth_step(k: Index) -> int:
+    return max(k, 1) if at_most(k, _PANEL_DEPTH) else _PANEL_DEPTH
+
+
 def is_near(element: Type, k: Index, stride: Index) -> bool:
     """Whether an operand with this stride along `k` is cheap to read in place."""
-    return at_most(
-        (max(k, 1) if at_most(k, _PANEL_DEPTH) else _PANEL_DEPTH) * stride * element.size, _NEAR_BYTES
-    )
+    return at_most(_depth_step(k) * stride * element.size, _NEAR_BYTES)
 
 
 def _task_rows(m: Index, panels: Index) -> int:
@@ -126,7 +128,7 @@ class _Sweep:
     ) -> None:
         self.b, self.element, self.m, self.k, self.operands = b, element, m, k, operands
         self.first_row, self.rows, self.lanes = first_row, rows, b.lanes(element)
-        self.depth_step = max(k, 1) if at_most(k, _PANEL_DEPTH) else _PANEL_DEPTH
+        self.depth_step = _depth_step(k)
         self.buffer_rows = -(-self.depth_step // self.lanes) * self.lanes  # transposing writes whole squares
         self.panel = b.alloca(element, self.buffer_rows * panel_width(b, element), align=64)
         left = operands.left
@@ -190,11 +192,11 @@ class _Sweep:
     def _right(self, first: Index, depth: Index, first_column: Index, columns: Index) -> Matrix:
         b, right = self.b, self.operands.right.at(self.b, self.element, first, first_column)
         padded = ceil_div(columns, self.lanes) * self.lanes if isinstance(columns, int) else self.lanes
-        is_cached = at_most(self.k * right.row_stride * self.element.size, _CACHED_BYTES)
-        is_read_seldom = at_most(
-            self.m, 64 if is_near(self.element, self.k, right.row_stride) else 24 if is_cached else 6
-        )
-        is_read_seldom |= at_most(self.k * right.row_stride * self.element.size, _NEAREST_BYTES)
+        size = self.k * right.row_stride * self.element.size
+        few_rows = 24 if at_most(size, _CACHED_BYTES) else 6
+        if is_near(self.element, self.k, right.row_stride):
+            few_rows = 64
+        is_read_seldom = at_most(self.m, few_rows) or at_most(size, _NEAREST_BYTES)
         if right.column_stride == 1 and is_read_seldom and (b.target.has_masked_loads or columns == padded):
             return right
         buffer = Matrix(self.panel, padded, 1)

@@ -47,9 +47,17 @@ def python_function(name: str, result: Any, *parameters: Any) -> Any:
 
 
 @functools.cache
+def capsule_reader() -> Callable[[object, bytes | None], int]:
+    """It gives the pointer in a capsule of that name."""
+    read: Callable[[object, bytes | None], int] = python_function(
+        "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
+    )
+    return read
+
+
+@functools.cache
 def numpy_symbols() -> dict[str, int]:
-    unwrap = python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    table = unwrap(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    table = capsule_reader()(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
     functions = {
         name: ctypes.c_uint64.from_address(table + 8 * place).value
         for name, place in _NUMPY_FUNCTIONS.items()

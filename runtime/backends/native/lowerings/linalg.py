@@ -33,7 +33,11 @@ def _inner_size(cx: Lowering, op: ir.Op) -> Size:
     left, right = (cx.array(operand).shape for operand in op.operands)
     sizes = left[-1], right[-2 if len(right) > 1 else 0]
     cx.require_as_kernel(cx.facts.equal(*sizes), op)
-    return min(sizes, key=lambda size: not isinstance(size, int))
+    return _best_known(*sizes)
+
+
+def _best_known(*equal_sizes: Size) -> Size:
+    return min(equal_sizes, key=lambda size: not isinstance(size, int))
 
 
 @lowers(ops.matmul)
@@ -97,10 +101,7 @@ def _flipped(matrices: Array) -> Array:
 
 
 def _multiply(cx: Lowering, left: Array, right: Array, out: Array, is_symmetric: bool) -> None:
-    (m, n), k = (
-        out.shape[-2:],
-        min(left.shape[-1], right.shape[-2], key=lambda size: not isinstance(size, int)),
-    )
+    (m, n), k = out.shape[-2:], _best_known(left.shape[-1], right.shape[-2])
 
     def write() -> None:
         sizes = [evaluate(cx.b, size) for size in (m, n, k)]

@@ -10,7 +10,6 @@ from dy2st.runtime.backends.native.facts import all_of
 from dy2st.runtime.backends.native.lowering import Lowering, lowers
 from dy2st.runtime.backends.native.nests.folds import can_fold
 from dy2st.runtime.backends.native.nests.statements import Stage, Statement
-from dy2st.runtime.backends.native.sizes import Size
 
 _LONG_SEARCH, _RUNS = 1 << 19, 16
 
@@ -65,16 +64,10 @@ def _search_in_runs(cx: Lowering, array: Array, name: str) -> Array:
         fold(cx, runs, name, [1]),
         fold(cx, runs, "maximum" if name == "argmax" else "minimum", [1]),
     )
-
-    def number(scalar: Array) -> Size:
-        position = cx.in_register(scalar).node
-        assert isinstance(position, Position)
-        return position.offset
-
-    best = number(fold(cx, extremes, name, [0]))
+    best = cx.size_in(fold(cx, extremes, name, [0]))
     cx.facts.assume(best)
     cx.facts.assume(_RUNS - 1 - best)
-    place = number(places.row(best))
+    place = cx.size_in(places.row(best))
     cx.facts.assume(place)
     cx.facts.assume(size - place)
     return Array.of_size(best * step + place)

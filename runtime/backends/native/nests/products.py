@@ -5,7 +5,7 @@ from __future__ import annotations
 from dy2st.runtime import ops
 from dy2st.runtime.backends.native.arrays import Apply, Array, Load
 from dy2st.runtime.backends.native.kernels.matmul import Matrix, matmul
-from dy2st.runtime.backends.native.llvm import Builder, Type
+from dy2st.runtime.backends.native.llvm import Builder
 from dy2st.runtime.backends.native.nests.statements import Stage, Statement
 from dy2st.runtime.backends.native.sizes import evaluate
 
@@ -24,8 +24,7 @@ def write_product(b: Builder, stage: Stage) -> None:
 
     def operand(load: object, rows: int, columns: int) -> Matrix:
         assert isinstance(load, Load)
-        start = b.offset(load.pointer, Type.of(dtype), evaluate(b, load.offset))
-        return Matrix(start, evaluate(b, load.strides[rows]), evaluate(b, load.strides[columns]))
+        return Matrix(load.address(b), evaluate(b, load.strides[rows]), evaluate(b, load.strides[columns]))
 
     matrix, vector = statement.value.children
     operands = (

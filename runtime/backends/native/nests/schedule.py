@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dy2st.runtime.backends.native.arrays import Load, Restrider, Strided
 from dy2st.runtime.backends.native.facts import Facts
 from dy2st.runtime.backends.native.frame import Frame
-from dy2st.runtime.backends.native.llvm import I8, PTR, Value
+from dy2st.runtime.backends.native.llvm import PTR, Value
 from dy2st.runtime.backends.native.nests.loops import write_stage
 from dy2st.runtime.backends.native.nests.parts import TASK_WORK
 from dy2st.runtime.backends.native.nests.plan import is_tiny
@@ -99,8 +99,7 @@ class Scheduler:
         for stage in stages:
             for load in stage.accesses:
                 if load.pointer not in bases:
-                    skipped = evaluate(self.b, load.offset * load.dtype.itemsize)
-                    bases[load.pointer] = self.b.offset(load.pointer, I8, skipped), load.offset
+                    bases[load.pointer] = load.address(self.b), load.offset
 
         def rebase(leaf: Strided) -> Strided:
             if not isinstance(leaf, Load):

@@ -10,7 +10,7 @@ from dy2st.runtime.backends.native.arrays import Apply, Array
 from dy2st.runtime.backends.native.facts import Facts
 from dy2st.runtime.backends.native.kernels.matrix import ceil_div, unravel
 from dy2st.runtime.backends.native.kernels.threads import parallel_for
-from dy2st.runtime.backends.native.llvm import I8, Index
+from dy2st.runtime.backends.native.llvm import Index
 from dy2st.runtime.backends.native.nests import parts
 from dy2st.runtime.backends.native.nests.loops import write_stage
 from dy2st.runtime.backends.native.nests.products import write_product
@@ -79,8 +79,7 @@ class _Tiles:
             for place, partials in self._partials.items()
         }
         for own in (own for each in sums.values() for own in each):
-            start = b.offset(own.load.pointer, I8, evaluate(b, own.load.offset * own.dtype.itemsize))
-            b.zero_bytes(start, evaluate(b, own.size * own.dtype.itemsize))
+            b.zero_bytes(own.load.address(b), evaluate(b, own.size * own.dtype.itemsize))
         (*_, size), (*_, step) = self._sizes, self._steps
         # Kernels are much faster for sizes that they know, so they get a version for the last tile.
         rest = size % step if isinstance(size, int) and any(stage.is_product for stage in self._stages) else 0

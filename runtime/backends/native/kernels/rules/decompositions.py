@@ -35,12 +35,6 @@ def _matrices(argument: Any) -> ir.Value:
     return value
 
 
-def _lesser(cx: Lowering, x: Size, y: Size) -> Size:
-    if isinstance(x, int) and isinstance(y, int):
-        return min(x, y)
-    return x if x == y else cx.facts.unknown(cx.b.min(evaluate(cx.b, x), evaluate(cx.b, y)), 0)
-
-
 def _as_rows(array: Array, batch: list[Size], length: Size = 1) -> Array:
     return array.with_contiguous_shape((*batch, 1, length))
 
@@ -50,7 +44,7 @@ def lower_qr(cx: Lowering, op: ir.Op, /, a: Any, mode: Any = "reduced") -> list[
     b, value = cx.b, _matrices(a)
     takes(mode in ("reduced", "complete", "r"))
     *batch, rows, columns = cx.array(value).shape
-    inner = rows if mode == "complete" else _lesser(cx, rows, columns)
+    inner = rows if mode == "complete" else cx.facts.minimum(rows, columns)
     m, n, k = (evaluate(b, size) for size in (rows, columns, inner))
     applies = all_of([householder.fits(m, n), householder.fits(m, k)])
     takes(applies is not False)
@@ -126,7 +120,7 @@ def _from_singular_values(
     """All the values, or the one number that `summary` makes of them and their count."""
     b, value = cx.b, _matrices(argument)
     *batch, rows, columns = cx.array(value).shape
-    count, element = _lesser(cx, rows, columns), Type.of(value.dtype)
+    count, element = cx.facts.minimum(rows, columns), Type.of(value.dtype)
     m, n = b.max(evaluate(b, rows), evaluate(b, columns)), evaluate(b, count)
     applies = all_of([householder.fits(m, n), only_greatest or n <= _MOST_SINGULAR_VALUES])
     takes(applies is not False)
@@ -201,7 +195,7 @@ def lower_lstsq(cx: Lowering, op: ir.Op, /, a: Any, b: Any, rcond: Any = None) -
     applies = all_of([cx.facts.equal(rows, length), m >= n, n > 0, k > 0, is_small])
     takes(applies is not False)
     operands = [cx.contiguous(matrix), cx.contiguous(right)]
-    count = _lesser(cx, rows, columns)
+    count = cx.facts.minimum(rows, columns)
     x, rank, values = allocate_results(
         cx, op, ([columns, *sides], np.float64), None, ([], np.int32), ([count], np.float64)
     )
